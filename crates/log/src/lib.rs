@@ -1,0 +1,139 @@
+//! The write-ahead log: named partitions of opaque records.
+//!
+//! The contract is written on [`Log`], [`Partition`] and [`Reader`]. One conformance suite holds every backend to it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+/// A place in a partition. Positions are ordered, but neither dense nor comparable across incarnations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position(pub u128);
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Tells a partition from an earlier or later one of the same name.
+pub type Incarnation = uuid::Uuid;
+
+/// Why the log did not do what was asked. Each message names the partition, file or setting at fault.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The log cannot be reached or written just now. Trying again may help.
+    #[error("{0}")]
+    Unavailable(String),
+    /// There is no such partition.
+    #[error("the log has no partition {0}")]
+    Missing(String),
+    /// The position asked for was trimmed away or lies past the end.
+    #[error("{0}")]
+    OutOfRange(String),
+    /// A setting of the log could lose acknowledged records.
+    #[error("{0}")]
+    Unsafe(String),
+    /// Stored bytes are damaged, or in a newer format than this program knows.
+    #[error("{0}")]
+    Damaged(String),
+    /// The request can never succeed: a bad address or name, an oversized record, a directory in use.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// How an append failed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum AppendError {
+    /// The record is not in the log and never will be.
+    #[error(transparent)]
+    Rejected(Error),
+    /// The record may be in the log, or may yet land there, even behind later ones.
+    #[error(transparent)]
+    Unknown(Error),
+}
+
+/// The acknowledgement of an append.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Appended {
+    pub position: Position,
+    /// The position directly before `position`, given only when the backend vouches that the record there is still the
+    /// one that this handle last acknowledged. It is `None` for a handle's first append, and after anything that could
+    /// have cost the log its tail, such as a reconnect or a change of leader: the caller must then read and compare.
+    pub follows: Option<Position>,
+}
+
+/// The extent of a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    /// The newest position that trimming has removed.
+    pub trimmed: Option<Position>,
+    /// The position of the newest record, even if it has been trimmed.
+    pub last: Option<Position>,
+}
+
+/// A record as it is read back. One that another program wrote may hold anything, or nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub position: Position,
+    pub bytes: Bytes,
+}
+
+/// A set of named partitions. Names are 1 to 200 ASCII letters, digits, `-`, `_` and `.`.
+///
+/// Every call here and on [`Partition`] ends within a bounded time, failing if the log does not answer.
+#[async_trait]
+pub trait Log: Send + Sync {
+    /// Whether no other process can append to this log while this one has it open. An owner then needs no lease.
+    fn is_exclusive(&self) -> bool;
+
+    /// Opens a partition, first creating it with safe settings if there is none.
+    async fn create(&self, name: &str) -> Result<Arc<dyn Partition>, Error>;
+
+    /// Opens a partition that exists. Unsafe settings are refused by name.
+    async fn open(&self, name: &str) -> Result<Arc<dyn Partition>, Error>;
+
+    /// Removes a partition and its records. Removing one that is absent succeeds.
+    async fn delete(&self, name: &str) -> Result<(), Error>;
+}
+
+/// A totally ordered sequence of records.
+///
+/// - **Order.** Every reader sees the same records at the same positions. An append that starts after another was
+///   acknowledged gets a greater position.
+/// - **Durability.** An acknowledged record is as safe as the backend can make it, and stays until it is trimmed.
+/// - **No fencing and no deduplication.** Anyone may append, and a record may be stored twice. Records carry what
+///   their reader needs to drop stale and repeated ones.
+#[async_trait]
+pub trait Partition: Send + Sync {
+    fn incarnation(&self) -> Incarnation;
+
+    /// The size of the largest record that [`append`](Self::append) takes.
+    fn max_record_bytes(&self) -> usize;
+
+    /// Appends one record. Dropping the future leaves the outcome unknown.
+    async fn append(&self, record: Bytes) -> Result<Appended, AppendError>;
+
+    /// Where the partition starts and ends. A deposed broker may answer with an old end, so this is no read barrier:
+    /// only an append is.
+    async fn bounds(&self) -> Result<Bounds, Error>;
+
+    /// Reads from the first record at or after `from`, or from the oldest one kept if `from` is `None`.
+    async fn read(&self, from: Option<Position>) -> Result<Box<dyn Reader>, Error>;
+
+    /// Lets go of the records before `keep`, which must not lie past the last record. Trimming never goes backwards.
+    async fn trim(&self, keep: Position) -> Result<(), Error>;
+
+    /// Checks that the partition still exists and that its settings are still safe, and returns its incarnation now.
+    async fn audit(&self) -> Result<Incarnation, Error>;
+}
+
+/// Follows a partition in order.
+#[async_trait]
+pub trait Reader: Send {
+    /// The next record, waiting for one if need be; dropping the future loses none. A reader never skips: if it starts
+    /// at or falls behind a trimmed position, it fails with [`Error::OutOfRange`], here or when it is opened.
+    async fn next(&mut self) -> Result<Entry, Error>;
+}
