@@ -1,1 +1,22 @@
+//! Starts real peers and Seiwal processes for tests and benchmarks.
+//!
+//! Every call blocks. Each server listens on loopback, keeps its files in a temporary directory, and is killed
+//! when its handle is dropped or this process dies. The Java peers need a JDK (17 or later) and Maven; their jars
+//! are resolved once into `${XDG_CACHE_HOME:-~/.cache}/seiwal`. Linux only.
 
+mod cache;
+mod client;
+mod hbase;
+mod jvm;
+mod kafka;
+mod maven;
+mod net;
+mod process;
+mod seiwal;
+
+pub use client::JavaClient;
+pub use hbase::{HBase, HBaseOptions};
+pub use jvm::Tuning;
+pub use kafka::{Kafka, KafkaOptions};
+pub use process::run;
+pub use seiwal::{Seiwal, SeiwalOptions};

@@ -1,0 +1,137 @@
+//! A `seiwal serve` process.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::net::{self, Reserved};
+use crate::process::Server;
+
+const RPC_PORT: u16 = 16020;
+const ZOOKEEPER_PORT: u16 = 2181;
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How to start [`Seiwal`].
+#[derive(Clone, Debug, Default)]
+pub struct SeiwalOptions {
+    /// The value of `--log`. Without it the server uses its embedded log.
+    pub log: Option<String>,
+    /// The value of `--data`. Without it the server gets a temporary directory.
+    pub data: Option<PathBuf>,
+    /// More arguments for `seiwal serve`.
+    pub args: Vec<String>,
+    /// More environment variables.
+    pub env: Vec<(String, String)>,
+}
+
+/// A Seiwal node on a loopback address of its own, where it keeps the default ports.
+#[derive(Debug)]
+pub struct Seiwal {
+    server: Server,
+    launcher: Launcher,
+}
+
+/// Everything that stays the same across restarts.
+#[derive(Debug)]
+struct Launcher {
+    binary: PathBuf,
+    options: SeiwalOptions,
+    data: PathBuf,
+    address: Reserved<Ipv4Addr>,
+    dir: TempDir,
+}
+
+impl Launcher {
+    fn spawn(&self) -> Result<Server> {
+        let mut command = Command::new(&self.binary);
+        command.arg("serve").arg("--data").arg(&self.data).arg("--bind").arg(self.address.to_string());
+        if let Some(log) = &self.options.log {
+            command.args(["--log", log]);
+        }
+        command.args(&self.options.args).envs(self.options.env.iter().cloned());
+        Server::spawn("seiwal", self.dir.path(), command)
+    }
+}
+
+impl Seiwal {
+    /// Runs `binary` on the embedded log and returns when it is ready.
+    pub fn serve(binary: impl Into<PathBuf>) -> Result<Self> {
+        Self::serve_with(binary, SeiwalOptions::default())
+    }
+
+    /// Runs `binary` and returns when it is ready. If it exits first, the error holds the end of its output.
+    pub fn serve_with(binary: impl Into<PathBuf>, options: SeiwalOptions) -> Result<Self> {
+        let dir = TempDir::with_prefix("seiwal-node-")?;
+        let data = options.data.clone().unwrap_or_else(|| dir.path().join("data"));
+        let launcher = Launcher { binary: binary.into(), options, data, address: net::address()?, dir };
+        let mut seiwal = Self { server: launcher.spawn()?, launcher };
+        seiwal.await_ready()?;
+        Ok(seiwal)
+    }
+
+    /// Starts the node again, on the same address and data, after it has ended.
+    pub fn start(&mut self) -> Result<()> {
+        ensure!(!self.is_running(), "seiwal is still running");
+        self.server = self.launcher.spawn()?;
+        self.await_ready()
+    }
+
+    /// Sends SIGKILL and waits. Fails if the node had already exited.
+    pub fn kill(&mut self) -> Result<()> {
+        self.server.kill()
+    }
+
+    /// Sends SIGTERM and waits. Fails unless the node exits with status 0.
+    pub fn stop(&mut self) -> Result<()> {
+        self.server.stop(TIMEOUT)
+    }
+
+    /// Waits for the node to exit by itself.
+    pub fn await_exit(&mut self, timeout: Duration) -> Result<ExitStatus> {
+        self.server.await_exit(timeout)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.server.is_running()
+    }
+
+    /// The latest process's id.
+    pub fn pid(&self) -> u32 {
+        self.server.pid()
+    }
+
+    /// The node's stderr, across all its restarts.
+    pub fn log(&self) -> String {
+        self.server.logs.stderr.history()
+    }
+
+    /// The latest process's stdout.
+    pub fn stdout(&self) -> String {
+        self.server.logs.stdout.text()
+    }
+
+    /// The value for `hbase.zookeeper.quorum`, as `host:port`.
+    pub fn quorum(&self) -> String {
+        format!("{}:{ZOOKEEPER_PORT}", self.launcher.address)
+    }
+
+    /// The HBase RPC address, which `hbase.client.bootstrap.servers` takes.
+    pub fn rpc_address(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.launcher.address.value, RPC_PORT)
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.launcher.data
+    }
+
+    fn await_ready(&mut self) -> Result<()> {
+        // A whole word, so that "already" does not count.
+        self.server.await_ready(TIMEOUT, |logs| {
+            logs.stdout.text().split(|c: char| !c.is_alphabetic()).any(|word| word == "ready")
+        })
+    }
+}
