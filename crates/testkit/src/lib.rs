@@ -18,5 +18,5 @@ pub use client::JavaClient;
 pub use hbase::{HBase, HBaseOptions};
 pub use jvm::Tuning;
 pub use kafka::{Kafka, KafkaOptions};
-pub use process::run;
+pub use process::{run, tail};
 pub use seiwal::{Seiwal, SeiwalOptions};

@@ -188,7 +188,8 @@ impl Drop for Server {
     }
 }
 
-fn tail(text: &str) -> String {
+/// The last lines of a log, for an error message.
+pub fn tail(text: &str) -> String {
     let lines: Vec<_> = text.lines().collect();
     lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
 }
