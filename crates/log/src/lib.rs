@@ -2,11 +2,17 @@
 //!
 //! The contract is written on [`Log`], [`Partition`] and [`Reader`]. One conformance suite holds every backend to it.
 
+mod contract;
+mod embedded;
+mod task;
+
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+
+pub use embedded::{EmbeddedLog, EmbeddedOptions};
 
 /// A place in a partition. Positions are ordered, but neither dense nor comparable across incarnations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
