@@ -1,0 +1,126 @@
+import java.io.IOException;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.hadoop.hbase.TableName;
+import org.apache.hadoop.hbase.client.Admin;
+import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
+import org.apache.hadoop.hbase.client.Connection;
+import org.apache.hadoop.hbase.client.ConnectionFactory;
+import org.apache.hadoop.hbase.client.Scan;
+import org.apache.hadoop.hbase.client.Table;
+
+/**
+ * Sends the same seeded operations to two clusters and compares the answers:
+ * {@code Differential QUORUM_A QUORUM_B SEED OPERATIONS}.
+ *
+ * <p>The tables keep every version and never compact, because HBase's answers otherwise depend on when it does.
+ * The two sides flush at different points, which must not show.
+ */
+public final class Differential extends Notation {
+    private static final int MOST_DIFFERENCES = 5;
+    private static final int OPERATIONS_PER_TIMESTAMP = 60;
+    private static final int OPERATIONS_PER_FLUSH = 1000;
+
+    /** One cluster, with its table. */
+    private record Side(Admin admin, Table table) {
+        static Side open(String quorum) throws IOException {
+            Connection connection = ConnectionFactory.createConnection(Cluster.throughZooKeeper(quorum));
+            TableName name = TableName.valueOf(Tables.uniqueName());
+            ColumnFamilyDescriptorBuilder[] families = Dice.FAMILIES.stream()
+                    .map(family -> Tables.family(family).setMaxVersions(Integer.MAX_VALUE))
+                    .toArray(ColumnFamilyDescriptorBuilder[]::new);
+            Admin admin = connection.getAdmin();
+            admin.createTable(Tables.schema(name, families).setCompactionEnabled(false).build(), keys(Dice.SPLITS));
+            return new Side(admin, connection.getTable(name));
+        }
+
+        Answer ask(Operation operation) {
+            try {
+                return new Answer(operation.run(table), null);
+            } catch (IOException | RuntimeException error) {
+                Throwable cause = Failures.unwrap(error);
+                return new Answer(cause.getClass().getName(), cause);
+            }
+        }
+    }
+
+    /** Only the text is compared: the cells, or the class of the error. */
+    private record Answer(String text, Throwable error) {
+        @Override
+        public String toString() {
+            return error != null ? Failures.summary(error) : text.isEmpty() ? "nothing" : text;
+        }
+    }
+
+    private final Side a;
+    private final Side b;
+    private int compared;
+    private int empty;
+    private int errors;
+    private int differences;
+
+    private Differential(Side a, Side b) {
+        this.a = a;
+        this.b = b;
+    }
+
+    public static void main(String[] args) {
+        if (args.length != 4) {
+            System.err.println("usage: Differential QUORUM_A QUORUM_B SEED OPERATIONS");
+            System.exit(2);
+        }
+        Program.exit(() -> {
+            long seed = Long.parseLong(args[2]);
+            int operations = Integer.parseInt(args[3]);
+            return new Differential(Side.open(args[0]), Side.open(args[1])).run(seed, operations);
+        });
+    }
+
+    private int run(long seed, int operations) throws IOException {
+        Program.muteStandardError();
+        Dice dice = new Dice(seed);
+        RandomWrites writes = new RandomWrites(dice);
+        RandomReads reads = new RandomReads(dice);
+        for (int number = 1; number <= operations && differences < MOST_DIFFERENCES; number++) {
+            if (number % OPERATIONS_PER_TIMESTAMP == 0) {
+                dice.slideWindow();
+            }
+            if (number % OPERATIONS_PER_FLUSH == 0) {
+                Side side = dice.oneIn(2) ? a : b;
+                side.admin().flush(side.table().getName());
+            }
+            compare(dice.below(5) < 2 ? writes.next() : reads.next());
+        }
+        compare(Described.of(table -> rows(Tables.scan(table, new Scan().readAllVersions()), Notation::versions), "everything"));
+        for (Side side : List.of(a, b)) {
+            Tables.drop(side.admin(), side.table().getName());
+        }
+        System.out.printf(
+                "seed %d: %d operations (%d empty answers, %d errors), %d differences%n",
+                seed, compared, empty, errors, differences);
+        return differences == 0 ? 0 : 1;
+    }
+
+    private void compare(Described<Operation> operation) {
+        Answer fromA = a.ask(operation.value());
+        Answer fromB = b.ask(operation.value());
+        compared++;
+        empty += fromA.text().isEmpty() ? 1 : 0;
+        errors += fromA.error() != null ? 1 : 0;
+        if (!fromA.text().equals(fromB.text())) {
+            differences++;
+            int parting = Arrays.mismatch(fromA.text().toCharArray(), fromB.text().toCharArray());
+            System.out.println("operation " + compared + ": " + operation);
+            System.out.println("    A: " + excerpt(fromA, parting));
+            System.out.println("    B: " + excerpt(fromB, parting));
+        }
+    }
+
+    /** A long answer is cut to the stretch around the first difference, from the start of that row if it is near. */
+    private static String excerpt(Answer answer, int parting) {
+        String text = answer.toString();
+        int from = answer.error() != null ? 0 : Math.max(parting - 400, text.lastIndexOf("] ", parting - 3) + 1);
+        int to = Math.min(text.length(), from + 700);
+        return (from > 0 ? "..." : "") + text.substring(from, to) + (to < text.length() ? "..." : "");
+    }
+}
