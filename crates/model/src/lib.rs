@@ -1,1 +1,38 @@
+//! Seiwal's vocabulary: stamps, schemas, records, queries and filters. Nothing here does IO or reads a clock.
 
+pub mod envelope;
+pub mod filter;
+pub mod limits;
+mod mutation;
+pub mod page;
+pub mod query;
+pub mod row;
+pub mod schema;
+mod stamp;
+
+pub use generated::*;
+pub use stamp::Stamp;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/seiwal.rs"));
+}
+
+impl From<u128> for Position {
+    fn from(position: u128) -> Self {
+        Self { high: (position >> 64) as u64, low: position as u64 }
+    }
+}
+
+impl From<Position> for u128 {
+    fn from(position: Position) -> Self {
+        u128::from(position.high) << 64 | u128::from(position.low)
+    }
+}
+
+/// Shows bytes in a message as HBase does: printable ASCII as it is, the rest as `\xNN`. Long ones are cut short.
+pub fn printable(bytes: &[u8]) -> String {
+    const SHOWN: usize = 200;
+    let tail = if bytes.len() > SHOWN { "..." } else { "" };
+    format!("{}{tail}", bytes[..bytes.len().min(SHOWN)].escape_ascii())
+}

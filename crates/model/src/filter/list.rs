@@ -1,0 +1,69 @@
+//! How the members of a filter list agree on a cell.
+
+use super::{Advance, Filter, Judgement, Visit};
+use crate::query::Error;
+
+/// A member of an "any" list. It is not shown the cells that it asked to skip, although another member may want them.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub(super) filter: Filter,
+    /// Whether it included the latest cell.
+    pub(super) included: bool,
+    /// Its latest request, with the numbers of the family and the column in which it made it.
+    request: (Advance, u64, u64),
+}
+
+impl From<Filter> for Member {
+    fn from(filter: Filter) -> Self {
+        Self { filter, included: false, request: (Advance::Cell, 0, 0) }
+    }
+}
+
+impl Member {
+    fn is_skipping(&self, visit: &Visit<'_>) -> bool {
+        let (advance, family, column) = &self.request;
+        *family == visit.family_number
+            && match advance {
+                Advance::Cell => false,
+                Advance::Column => *column == visit.column_number,
+                Advance::Seek(hint) => visit.cell.qualifier < hint,
+                Advance::Family => true,
+            }
+    }
+}
+
+pub(super) fn judge_all(filters: &mut [Filter], visit: &Visit<'_>) -> Result<Judgement, Error> {
+    let mut furthest = Advance::Cell;
+    for filter in filters {
+        if filter.is_done() {
+            return Ok((false, Advance::Family));
+        }
+        let (include, advance) = filter.judge(visit)?;
+        furthest = furthest.max(advance);
+        if !include {
+            return Ok((false, furthest));
+        }
+    }
+    Ok((true, furthest))
+}
+
+pub(super) fn judge_any(members: &mut [Member], visit: &Visit<'_>) -> Result<Judgement, Error> {
+    if members.is_empty() {
+        return Ok((true, Advance::Cell));
+    }
+    let (mut include, mut nearest) = (false, Advance::Family);
+    for member in members {
+        member.included = false;
+        if member.filter.is_done() {
+            continue;
+        }
+        if !member.is_skipping(visit) {
+            let (included, advance) = member.filter.judge(visit)?;
+            member.included = included;
+            member.request = (advance, visit.family_number, visit.column_number);
+        }
+        include |= member.included;
+        nearest = nearest.min(member.request.0.clone());
+    }
+    Ok((include, nearest))
+}

@@ -1,0 +1,135 @@
+//! Cuts a scan into replies: whole rows, or pieces of rows, up to a count, a size or a time.
+
+use crate::query::{Error, Matcher};
+use crate::row::Row;
+
+/// Rows in scan order, read one part at a time.
+pub trait Source {
+    type Error: From<Error>;
+
+    /// Moves to the next row and resets `row` to its key. Returns false after the last one.
+    fn advance(&mut self, row: &mut Row) -> Result<bool, Self::Error>;
+
+    /// Offers more of the current row to `matcher`. Returns true once all of it has been offered.
+    fn fill(&mut self, matcher: &mut Matcher, row: &mut Row) -> Result<bool, Self::Error>;
+}
+
+/// When a page is full.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Rows and pieces of rows.
+    pub results: usize,
+    /// Complete rows.
+    pub rows: usize,
+    pub bytes: usize,
+    /// Whether a row larger than `bytes` may be cut.
+    pub cut_rows: bool,
+}
+
+impl Limits {
+    pub const NONE: Self = Self { results: usize::MAX, rows: usize::MAX, bytes: usize::MAX, cut_rows: false };
+}
+
+/// Why a page ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// It reached its count of results or its size.
+    Full,
+    /// It reached its count of complete rows.
+    RowLimit,
+    OutOfTime,
+    /// The source has no more rows.
+    Exhausted,
+    /// The filter wants no more rows.
+    FilterDone,
+}
+
+/// Takes a page's results.
+pub trait Sink {
+    /// Takes the first `cells` cells of `row`. If that is not all of them, more of the row follows.
+    fn result(&mut self, row: &Row, cells: usize);
+
+    /// Asked between rows.
+    fn is_out_of_time(&mut self) -> bool;
+}
+
+#[derive(Debug)]
+pub struct Pager {
+    matcher: Matcher,
+    reversed: bool,
+    /// The most cells in one result.
+    batch: usize,
+    /// Cells that were read and not yet handed on.
+    row: Row,
+    /// Whether the source has more of that row.
+    reading: bool,
+}
+
+impl Pager {
+    pub fn new(matcher: Matcher, reversed: bool, batch: Option<usize>) -> Result<Self, Error> {
+        let batch = batch.filter(|&cells| cells > 0);
+        let pager = Self { matcher, reversed, batch: batch.unwrap_or(usize::MAX), row: Row::default(), reading: false };
+        if batch.is_some() && pager.needs_whole_rows() {
+            return Err(Error::BatchWithRowFilter);
+        }
+        Ok(pager)
+    }
+
+    pub fn matcher(&self) -> &Matcher {
+        &self.matcher
+    }
+
+    /// The key of the row that it looked at last.
+    pub fn last_row(&self) -> &[u8] {
+        self.row.key()
+    }
+
+    fn needs_whole_rows(&self) -> bool {
+        self.matcher.filter().is_some_and(|filter| filter.judges_whole_rows())
+    }
+
+    pub fn page<S: Source>(&mut self, source: &mut S, limits: Limits, sink: &mut impl Sink) -> Result<End, S::Error> {
+        let cut_above = if limits.cut_rows && !self.needs_whole_rows() { limits.bytes } else { usize::MAX };
+        let (mut results, mut rows, mut bytes) = (0, 0, 0);
+        let mut has_moved = false;
+        loop {
+            let between_rows = self.row.is_empty() && !self.reading;
+            if rows >= limits.rows {
+                return Ok(End::RowLimit);
+            } else if between_rows && self.matcher.is_done() {
+                return Ok(End::FilterDone);
+            } else if results >= limits.results || bytes >= limits.bytes {
+                return Ok(End::Full);
+            }
+            if between_rows {
+                if has_moved && sink.is_out_of_time() {
+                    return Ok(End::OutOfTime);
+                }
+                has_moved = true;
+                if !source.advance(&mut self.row)? {
+                    return Ok(End::Exhausted);
+                }
+                self.reading = self.matcher.begin_row(self.row.key(), self.reversed)?;
+            }
+            // A piece is cut only when a cell is left over, so that a result marked partial is always continued.
+            while self.reading && self.row.len() <= self.batch && (self.row.size() <= cut_above || self.row.len() < 2) {
+                if source.fill(&mut self.matcher, &mut self.row)? {
+                    self.reading = false;
+                    self.matcher.end_row(&mut self.row);
+                }
+            }
+            if self.row.is_empty() {
+                continue;
+            }
+            let mut cells = (self.row.len() - usize::from(self.reading)).min(self.batch);
+            if self.row.size_of_first(cells) > cut_above {
+                cells = (1..cells).find(|&count| bytes + self.row.size_of_first(count) >= cut_above).unwrap_or(cells);
+            }
+            sink.result(&self.row, cells);
+            results += 1;
+            rows += usize::from(cells == self.row.len());
+            bytes += self.row.size_of_first(cells);
+            self.row.skip(cells);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Table and family settings: their defaults, their meaning, and which of them are refused.
+
+use std::fmt;
+
+use bytes::Bytes;
+
+use crate::{Family, Rules, Schema, Setting, Settings, Table, TableName, limits, printable};
+
+pub const DEFAULT_NAMESPACE: &str = "default";
+pub const SYSTEM_NAMESPACE: &str = "hbase";
+
+const DELETE_WINDOW_MS: u64 = 7 * 24 * 3600 * 1000;
+const FOREVER: u32 = i32::MAX as u32;
+
+/// What HBase reports for a setting that a family left out.
+const FAMILY_DEFAULTS: [(&str, &str); 11] = [
+    ("BLOCKCACHE", "true"),
+    ("BLOCKSIZE", "65536"),
+    ("BLOOMFILTER", "ROW"),
+    ("COMPRESSION", "NONE"),
+    ("DATA_BLOCK_ENCODING", "NONE"),
+    ("IN_MEMORY", "false"),
+    ("KEEP_DELETED_CELLS", "FALSE"),
+    ("MIN_VERSIONS", "0"),
+    ("REPLICATION_SCOPE", "0"),
+    ("TTL", "2147483647"),
+    ("VERSIONS", "1"),
+];
+
+impl TableName {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// Reads `name` or `namespace:name`.
+    pub fn parse(text: &str) -> Self {
+        let (namespace, name) = text.split_once(':').unwrap_or((DEFAULT_NAMESPACE, text));
+        Self::new(namespace, name)
+    }
+
+    /// `namespace:name`, even in the default namespace.
+    pub fn full(&self) -> String {
+        format!("{}:{}", self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&if self.namespace == DEFAULT_NAMESPACE { self.name.clone() } else { self.full() })
+    }
+}
+
+/// Checks a namespace's name, or with `punctuation` a table's. The rules are HBase's.
+pub fn check_name(name: &str, punctuation: &[char]) -> Result<(), String> {
+    let plain = |c: char| c.is_alphanumeric() || c == '_';
+    if name.len() <= 255 && name.starts_with(plain) && name.chars().all(|c| plain(c) || punctuation.contains(&c)) {
+        return Ok(());
+    }
+    Err(format!("'{}' is not a legal name", printable(name.as_bytes())))
+}
+
+impl Settings {
+    pub fn attribute(&self, key: &str) -> Option<&[u8]> {
+        self.attributes.iter().rfind(|setting| setting.key == key).map(|setting| &setting.value[..])
+    }
+
+    pub fn is(&self, key: &str, value: &str) -> bool {
+        self.attribute(key).is_some_and(|found| found.eq_ignore_ascii_case(value.as_bytes()))
+    }
+
+    fn number(&self, key: &str) -> Result<u32, String> {
+        let text = self.attribute(key).unwrap_or_default();
+        let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+        number.ok_or_else(|| format!("{key} must be a whole number, not '{}'", printable(text)))
+    }
+}
+
+impl Family {
+    /// Adds the settings that were left out.
+    pub fn fill_defaults(&mut self) {
+        let settings = self.settings.get_or_insert_default();
+        for (key, value) in FAMILY_DEFAULTS {
+            if settings.attribute(key).is_none() {
+                settings.attributes.push(Setting { key: Bytes::from(key), value: Bytes::from(value) });
+            }
+        }
+    }
+
+    /// Its rules, or what is wrong with its settings. Defaults must have been filled in.
+    pub fn rules(&self) -> Result<Rules, String> {
+        self.parse_rules().map_err(|problem| format!("family '{}': {problem}", printable(&self.name)))
+    }
+
+    fn parse_rules(&self) -> Result<Rules, String> {
+        let illegal = |byte: &u8| byte.is_ascii_control() || b":\\/".contains(byte);
+        if !(1..=limits::FAMILY_NAME_BYTES).contains(&self.name.len()) || self.name.iter().any(illegal) {
+            return Err("a name has 1 to 127 bytes, and no control character, colon or slash".to_owned());
+        }
+        let settings = self.settings.as_ref().ok_or("it has no settings")?;
+        if !settings.is("KEEP_DELETED_CELLS", "false") {
+            return Err("KEEP_DELETED_CELLS is not supported".to_owned());
+        }
+        if settings.attribute("ENCRYPTION").is_some() {
+            return Err("ENCRYPTION is not supported".to_owned());
+        }
+        let (max_versions, min_versions) = (settings.number("VERSIONS")?, settings.number("MIN_VERSIONS")?);
+        if max_versions < min_versions.max(1) {
+            return Err(format!("VERSIONS is {max_versions}, but must be at least 1 and at least MIN_VERSIONS"));
+        }
+        let ttl_ms = match settings.number("TTL")? {
+            0 => return Err("TTL must be positive".to_owned()),
+            FOREVER.. => None,
+            seconds => Some(u64::from(seconds) * 1000),
+        };
+        let delete_window_ms = if settings.is("NEW_VERSION_BEHAVIOR", "true") { 0 } else { DELETE_WINDOW_MS };
+        Ok(Rules { max_versions, min_versions, ttl_ms, delete_window_ms })
+    }
+}
+
+impl Schema {
+    pub fn table_name(&self) -> TableName {
+        self.name.clone().unwrap_or_default()
+    }
+
+    pub fn family(&self, name: &[u8]) -> Option<&Family> {
+        self.families.iter().find(|family| family.name == name)
+    }
+
+    pub fn family_by_id(&self, id: u32) -> Option<&Family> {
+        self.families.iter().find(|family| family.id == id)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.is("READONLY", "true"))
+    }
+
+    /// Says what is wrong with it. Families must be sorted, with their defaults filled in.
+    pub fn check(&self) -> Result<(), String> {
+        check_name(&self.table_name().name, &['-', '.'])?;
+        let is_coprocessor = |setting: &Setting| setting.key.to_ascii_lowercase().starts_with(b"coprocessor$");
+        if let Some(setting) = self.settings.iter().flat_map(|all| &all.attributes).find(|one| is_coprocessor(one)) {
+            return Err(format!("coprocessors are not supported: {}", printable(&setting.value)));
+        }
+        if self.families.is_empty() {
+            return Err("a table must have at least one column family".to_owned());
+        }
+        if let Some(pair) = self.families.windows(2).find(|pair| pair[0].name >= pair[1].name) {
+            return Err(format!("family '{}' is given twice", printable(&pair[1].name)));
+        }
+        self.families.iter().try_for_each(|family| family.rules().map(drop))
+    }
+}
+
+impl Table {
+    pub fn schema(&self) -> &Schema {
+        static NONE: Schema = Schema { table: 0, version: 0, name: None, families: Vec::new(), settings: None };
+        self.schema.as_ref().unwrap_or(&NONE)
+    }
+}
