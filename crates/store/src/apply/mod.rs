@@ -1,0 +1,226 @@
+//! Applies log records. The result is a pure function of the log: nothing here reads a clock, a random number or a
+//! setting. Each record's changes and the cursor go into one write batch, and nothing in memory changes unless that
+//! batch is written.
+
+mod draft;
+mod fragments;
+mod writers;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use rocksdb::{ReadOptions, WriteBatch};
+use seiwal_model::record::Body;
+use seiwal_model::{Batch, Cursor, Outcome, Record, Schema, ShardState, Stamp, envelope};
+
+use self::draft::Draft;
+pub(crate) use self::draft::has_lapsed;
+use self::writers::{Touched, Writers};
+use crate::layout::Layout;
+use crate::store::read_state;
+use crate::tidy::{Heat, tidy};
+use crate::{Engine, Error, Store, keys};
+
+/// What a record did.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// It took effect. A batch has an outcome for each mutation.
+    Applied(Vec<Applied>),
+    /// Its writer was no longer the owner, or its claim came too late.
+    Void,
+    /// It could not be applied, for this reason.
+    SetAside(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Applied {
+    pub writer: u64,
+    pub sequence: u64,
+    pub outcome: Outcome,
+}
+
+pub struct Applier {
+    store: Arc<Store>,
+    state: ShardState,
+    writers: Writers,
+    heat: Heat,
+}
+
+/// The changes of one record, before they are written.
+struct Staged {
+    state: ShardState,
+    batch: WriteBatch,
+    writers: Touched,
+    layout: Option<Layout>,
+}
+
+impl Applier {
+    /// Opens the replica in `dir`, or starts an empty one that follows the partition `incarnation`.
+    pub fn open(engine: &Engine, dir: &Path, incarnation: &Bytes) -> Result<Self, Error> {
+        let store = Arc::new(Store::open(engine, dir)?);
+        let mut state = read_state(&store.db, &ReadOptions::default())?;
+        state.cursor.get_or_insert_with(|| Cursor { incarnation: incarnation.clone(), ..Cursor::default() });
+        Ok(Self { writers: Writers::load(&store.db)?, store, state, heat: Heat::new() })
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    pub fn state(&self) -> &ShardState {
+        &self.state
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.state.cursor.clone().unwrap_or_default()
+    }
+
+    /// Applies the record that follows the cursor. A writer that still has it as a message may pass that as `decoded`.
+    pub fn apply(&mut self, position: u128, bytes: &Bytes, decoded: Option<&Record>) -> Result<Effect, Error> {
+        let cursor = Cursor { position: Some(position.into()), checksum: envelope::checksum(bytes), ..self.cursor() };
+        let mut staged = self.stage(cursor, bytes.len());
+        let effect = match decoded {
+            Some(record) => self.run(&mut staged, position, record)?,
+            None => match envelope::open(bytes) {
+                Ok(record) => self.run(&mut staged, position, &record)?,
+                Err(cause @ (envelope::Error::Foreign | envelope::Error::Malformed(_))) => {
+                    Effect::SetAside(cause.to_string())
+                }
+                Err(cause) => return Err(Error::UnreadableRecord { position, cause }),
+            },
+        };
+        staged.state.set_aside += u64::from(matches!(effect, Effect::SetAside(_)));
+        self.commit(staged)?;
+        Ok(effect)
+    }
+
+    /// Moves the cursor to a log that does not continue the one applied so far, keeping the rows, and flushes.
+    pub fn adopt(&mut self, cursor: Cursor) -> Result<(), Error> {
+        let mut staged = self.stage(cursor, 0);
+        fragments::abandon(&mut staged);
+        (staged.state.epoch, staged.state.claim) = (None, None);
+        self.commit(staged)?;
+        self.store.flush()
+    }
+
+    /// Whether reads or compactions have found rows for [`tidy`](Self::tidy).
+    pub fn is_untidy(&self) -> bool {
+        self.store.shared.has_nominated()
+    }
+
+    /// Rewrites rows that have become slow to read. No answer changes.
+    pub fn tidy(&mut self) -> Result<(), Error> {
+        let layout = self.store.shared.layout();
+        for (family, row) in self.store.shared.take_nominated() {
+            let Some(family) = layout.family(family) else { continue };
+            let mut batch = WriteBatch::default();
+            tidy(&self.store.db, &mut batch, family, &row, &[], Stamp(self.state.time))?;
+            self.store.db.write_without_wal(batch)?;
+        }
+        Ok(())
+    }
+
+    fn stage(&self, cursor: Cursor, bytes: usize) -> Staged {
+        let state = ShardState { cursor: Some(cursor), ..self.state.clone() };
+        Staged { state, batch: WriteBatch::with_capacity_bytes(bytes + 256), writers: Touched::default(), layout: None }
+    }
+
+    fn run(&mut self, staged: &mut Staged, position: u128, record: &Record) -> Result<Effect, Error> {
+        let set_aside = |reason: &str| Ok(Effect::SetAside(reason.to_owned()));
+        if record.incarnation != self.cursor().incarnation {
+            return set_aside("it was written for another partition");
+        }
+        let is_released = self.state.claim.is_none_or(|claim| claim.lease_ms == 0);
+        match &record.body {
+            None | Some(Body::Change(_)) => return set_aside("it holds nothing that a shard applies"),
+            Some(Body::Claim(claim)) if record.epoch == self.state.epoch => {
+                (staged.state.epoch, staged.state.claim) = (Some(position.into()), Some(*claim));
+                fragments::abandon(staged);
+            }
+            Some(Body::Claim(_)) => return Ok(Effect::Void),
+            _ if record.epoch.is_none() => return set_aside("only the owner may write to this table's log"),
+            _ if record.epoch != self.state.epoch || is_released => return Ok(Effect::Void),
+            Some(Body::Batch(batch)) => return self.run_batch(staged, batch, record.clock),
+            Some(Body::Fragment(fragment)) => match fragments::collect(&self.store.db, staged, fragment)? {
+                Some(Ok(batch)) => return self.run_batch(staged, &batch, record.clock),
+                Some(Err(reason)) => return Ok(Effect::SetAside(reason)),
+                None => {}
+            },
+            Some(Body::Schema(schema)) => {
+                if let Err(reason) = self.alter(staged, schema, record.clock) {
+                    return Ok(Effect::SetAside(reason));
+                }
+            }
+            Some(Body::Release(_)) => staged.state.claim.get_or_insert_default().lease_ms = 0,
+            Some(Body::Tick(_)) => {}
+        }
+        staged.state.time = Stamp(staged.state.time).next(record.clock).0;
+        Ok(Effect::Applied(Vec::new()))
+    }
+
+    fn alter(&self, staged: &mut Staged, schema: &Schema, clock_ms: u64) -> Result<(), String> {
+        let layout = self.store.shared.layout();
+        match &layout.history.schema {
+            Some(current) if current.table != schema.table => return Err("it is another table's schema".to_owned()),
+            Some(current) if current.version >= schema.version => {}
+            _ => staged.layout = Some(layout.altered(schema, Stamp(staged.state.time).next(clock_ms))?),
+        }
+        Ok(())
+    }
+
+    fn run_batch(&mut self, staged: &mut Staged, batch: &Batch, clock_ms: u64) -> Result<Effect, Error> {
+        let layout = self.store.shared.layout();
+        if layout.history.schema.as_ref().is_none_or(|schema| schema.table != batch.table) {
+            return Ok(Effect::SetAside(format!("it is for table {}, which is not this shard's", batch.table)));
+        }
+        let arena = bumpalo::Bump::new();
+        let mut draft = Draft::new(&self.store.db, &layout, &arena, Stamp(staged.state.time), clock_ms);
+        let mut applied = Vec::with_capacity(batch.mutations.len());
+        for mutation in &batch.mutations {
+            let is_repeat = !self.writers.admit(&mut staged.writers, mutation.writer, mutation.sequence);
+            let outcome = draft.apply(mutation, is_repeat)?;
+            applied.push(Applied { writer: mutation.writer, sequence: mutation.sequence, outcome });
+        }
+        staged.state.time = draft.finish(&mut staged.batch, &mut self.heat)?.0;
+        Ok(Effect::Applied(applied))
+    }
+
+    fn commit(&mut self, staged: Staged) -> Result<(), Error> {
+        let Staged { state, mut batch, mut writers, layout } = staged;
+        self.writers.stage(&mut writers, &mut batch, Stamp(self.state.time), Stamp(state.time));
+        batch.put(keys::STATE, envelope::seal(&state));
+        let previous = self.store.shared.layout();
+        let is_altered = layout.is_some();
+        if let Some(layout) = layout {
+            self.store.prepare(&layout)?;
+            batch.put(keys::SCHEMA, envelope::seal(&layout.history));
+            // Before the write, so that no compaction sees the new shard time with the old rules.
+            *self.store.shared.layout.write() = Arc::new(layout);
+        }
+        if let Err(error) = self.store.db.write_without_wal(batch) {
+            *self.store.shared.layout.write() = previous;
+            return Err(error.into());
+        }
+        self.store.time.store(state.time, Ordering::Relaxed);
+        self.state = state;
+        self.writers.commit(writers);
+        if is_altered && let Err(error) = self.drop_families(&previous) {
+            tracing::warn!("the files of a deleted family stay until the next start: {error}");
+        }
+        Ok(())
+    }
+
+    /// Removes the families that `previous` had and the schema has lost.
+    fn drop_families(&self, previous: &Layout) -> Result<(), Error> {
+        let layout = self.store.shared.layout();
+        let lost = previous.families.iter().filter(|family| layout.family(family.id).is_none());
+        let names: Vec<_> = lost.map(|family| family.storage.clone()).collect();
+        if !names.is_empty() {
+            // Until the schema is on disk, a restart would replay conditions that read those families.
+            self.store.flush()?;
+        }
+        self.store.drop_unused(&names)
+    }
+}

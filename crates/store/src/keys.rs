@@ -1,0 +1,81 @@
+//! RocksDB keys. The first byte says what a key is for.
+
+use seiwal_model::Mutation;
+
+// In a family's column family.
+pub(crate) const HEAD: u8 = b'h';
+pub(crate) const COLUMN: u8 = b'c';
+
+// In the default column family.
+pub(crate) const STATE: &[u8] = b"s";
+pub(crate) const SCHEMA: &[u8] = b"t";
+pub(crate) const WRITER: u8 = b'w';
+pub(crate) const OUTCOME: u8 = b'o';
+const FRAGMENT: u8 = b'f';
+
+const ROW_END: [u8; 2] = [0, 1];
+
+pub(crate) fn head(row: &[u8]) -> Vec<u8> {
+    [&[HEAD], row].concat()
+}
+
+/// `kind` and the row, escaped so that rows keep their order whatever follows.
+fn under_row(kind: u8, row: &[u8]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(row.len() + 32);
+    key.push(kind);
+    for &byte in row {
+        key.push(byte);
+        if byte == 0 {
+            key.push(u8::MAX);
+        }
+    }
+    key.extend_from_slice(&ROW_END);
+    key
+}
+
+/// The row of a key that [`under_row`] began.
+pub(crate) fn row_of(key: &[u8]) -> Vec<u8> {
+    let mut row = Vec::new();
+    let mut bytes = key[1..].iter();
+    while let Some(&byte) = bytes.next() {
+        if byte == 0 && bytes.next() != Some(&u8::MAX) {
+            break;
+        }
+        row.push(byte);
+    }
+    row
+}
+
+pub(crate) fn column(row: &[u8], qualifier: &[u8]) -> Vec<u8> {
+    let mut key = under_row(COLUMN, row);
+    key.extend_from_slice(qualifier);
+    key
+}
+
+/// The first key after all columns of `row`.
+pub(crate) fn columns_end(row: &[u8]) -> Vec<u8> {
+    let mut key = under_row(COLUMN, row);
+    key.pop();
+    key.push(ROW_END[1] + 1);
+    key
+}
+
+/// Where a mutation's outcome is kept: by its nonce if it has one, since a client's retry has a new sequence number.
+pub(crate) fn outcome(mutation: &Mutation) -> Vec<u8> {
+    let (kind, high, low) = match mutation.nonce {
+        Some(nonce) => (b'n', nonce.group, nonce.nonce),
+        None => (WRITER, mutation.writer, mutation.sequence),
+    };
+    let mut key = under_row(OUTCOME, &mutation.row);
+    key.push(kind);
+    key.extend(high.to_be_bytes().into_iter().chain(low.to_be_bytes()));
+    key
+}
+
+pub(crate) fn writer(id: u64) -> Vec<u8> {
+    [&[WRITER][..], &id.to_be_bytes()].concat()
+}
+
+pub(crate) fn fragment(id: u64, index: u32) -> Vec<u8> {
+    [&[FRAGMENT][..], &id.to_be_bytes(), &index.to_be_bytes()].concat()
+}

@@ -1,0 +1,95 @@
+//! A shard's families, and what the callbacks that RocksDB runs need to know of the shard.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock, Weak};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+use rocksdb::BoundColumnFamily;
+use seiwal_model::{Rules, RulesChange, Schema, SchemaHistory, Stamp, printable, query};
+
+use crate::{Db, Error};
+
+#[derive(Debug)]
+pub(crate) struct Family {
+    pub(crate) id: u32,
+    pub(crate) name: Bytes,
+    /// The name of its column family in RocksDB, which is its id.
+    pub(crate) storage: String,
+    pub(crate) rules: Vec<(Stamp, Rules)>,
+}
+
+impl Family {
+    pub(crate) fn handle<'d>(&self, db: &'d Db) -> Result<Arc<BoundColumnFamily<'d>>, Error> {
+        db.cf_handle(&self.storage).ok_or_else(|| query::Error::NoSuchFamily(printable(&self.name)).into())
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub(crate) history: SchemaHistory,
+    /// Sorted by name.
+    pub(crate) families: Vec<Family>,
+}
+
+impl Layout {
+    pub(crate) fn new(history: SchemaHistory) -> Self {
+        let family = |family: &seiwal_model::Family| {
+            let changes = history.changes.iter().filter(|change| change.family == family.id);
+            let rules = changes.map(|change| (Stamp(change.since), change.rules.unwrap_or_default())).collect();
+            Family { id: family.id, name: family.name.clone(), storage: family.id.to_string(), rules }
+        };
+        Self { families: history.schema.iter().flat_map(|schema| &schema.families).map(family).collect(), history }
+    }
+
+    /// The layout once `schema` has taken effect at `stamp`, or what is wrong with that schema.
+    pub(crate) fn altered(&self, schema: &Schema, stamp: Stamp) -> Result<Self, String> {
+        schema.check()?;
+        let mut changes = self.history.changes.clone();
+        changes.retain(|change| schema.family_by_id(change.family).is_some());
+        for family in &schema.families {
+            let rules = Some(family.rules()?);
+            if changes.iter().rfind(|change| change.family == family.id).is_none_or(|latest| latest.rules != rules) {
+                changes.push(RulesChange { family: family.id, since: stamp.0, rules });
+            }
+        }
+        Ok(Self::new(SchemaHistory { schema: Some(schema.clone()), changes }))
+    }
+
+    pub(crate) fn family(&self, id: u32) -> Option<&Family> {
+        self.families.iter().find(|family| family.id == id)
+    }
+}
+
+/// Shared by a store and its callbacks. Until the store has opened, it has no families and they drop nothing.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub(crate) db: OnceLock<Weak<Db>>,
+    pub(crate) layout: RwLock<Arc<Layout>>,
+    /// Rows that would gain from tidying, by family id.
+    nominated: Mutex<HashSet<(u32, Vec<u8>)>>,
+}
+
+impl Shared {
+    /// A row that finds no room will be nominated again by its next read or compaction.
+    const MOST_NOMINATED: usize = 1024;
+
+    pub(crate) fn layout(&self) -> Arc<Layout> {
+        self.layout.read().clone()
+    }
+
+    pub(crate) fn nominate(&self, family: u32, row: &[u8]) {
+        let mut nominated = self.nominated.lock();
+        if nominated.len() < Self::MOST_NOMINATED {
+            nominated.insert((family, row.to_vec()));
+        }
+    }
+
+    pub(crate) fn has_nominated(&self) -> bool {
+        !self.nominated.lock().is_empty()
+    }
+
+    pub(crate) fn take_nominated(&self) -> HashSet<(u32, Vec<u8>)> {
+        std::mem::take(&mut self.nominated.lock())
+    }
+}

@@ -1,0 +1,131 @@
+//! The value of a head or a column key: entries sorted by column and then by stamp, family markers first.
+//! `docs/formats.md` gives the bytes.
+
+use bytes::{Buf, BufMut};
+use prost::encoding::{decode_varint, encode_varint};
+use seiwal_model::Stamp;
+use seiwal_model::edit::Kind;
+
+use crate::Error;
+
+const KIND: u8 = 0x07;
+const SERVER_TIME: u8 = 0x08;
+const HAS_TIMESTAMP: u8 = 0x10;
+const HAS_TTL: u8 = 0x20;
+
+/// A put or a delete marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) stamp: Stamp,
+    pub(crate) timestamp: i64,
+    /// Whether the server chose the timestamp.
+    pub(crate) server_time: bool,
+    pub(crate) ttl_ms: Option<u64>,
+    pub(crate) qualifier: &'a [u8],
+    pub(crate) value: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// Its column, or `None` for a marker that covers the family.
+    pub(crate) fn column(&self) -> Option<&'a [u8]> {
+        (!matches!(self.kind, Kind::DeleteFamily | Kind::DeleteFamilyVersion)).then_some(self.qualifier)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Packed<'a> {
+    /// The newest stamp that it has ever held.
+    pub(crate) last: Stamp,
+    /// In the head of a spread row: entries up to this stamp have been worked into the column keys.
+    pub(crate) spread: Option<Stamp>,
+    pub(crate) entries: Vec<Entry<'a>>,
+}
+
+impl<'a> Packed<'a> {
+    /// An absent value is an empty one.
+    pub(crate) fn decode(value: Option<&'a [u8]>) -> Result<Self, Error> {
+        let mut packed = Self { entries: Vec::with_capacity(16), ..Self::default() };
+        value.map_or(Ok(()), |value| packed.absorb(value))?;
+        Ok(packed)
+    }
+
+    /// Adds the entries of a later value. They need [`sort`](Self::sort)ing afterwards.
+    pub(crate) fn absorb(&mut self, value: &'a [u8]) -> Result<(), Error> {
+        self.parse(value).ok_or_else(|| Error::Damaged("a packed row is malformed".to_owned()))
+    }
+
+    fn parse(&mut self, mut rest: &'a [u8]) -> Option<()> {
+        let last = rest.try_get_u64().ok()?;
+        self.last = self.last.max(Stamp(last));
+        self.spread = self.spread.max(Some(decode_varint(&mut rest).ok()?).filter(|&stamp| stamp != 0).map(Stamp));
+        while let Ok(flags) = rest.try_get_u8() {
+            if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL) != 0 {
+                return None;
+            }
+            let stamp = Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?);
+            let timestamp = if flags & HAS_TIMESTAMP == 0 { stamp.ms() } else { decode_varint(&mut rest).ok()? as i64 };
+            let ttl_ms = if flags & HAS_TTL == 0 { None } else { Some(decode_varint(&mut rest).ok()?) };
+            let mut field = || {
+                let length = decode_varint(&mut rest).ok()?;
+                rest.split_off(..usize::try_from(length).ok()?)
+            };
+            let (qualifier, value) = (field()?, field()?);
+            let kind = Kind::try_from(i32::from(flags & KIND)).ok()?;
+            let server_time = flags & SERVER_TIME != 0;
+            self.entries.push(Entry { kind, stamp, timestamp, server_time, ttl_ms, qualifier, value });
+        }
+        Some(())
+    }
+
+    /// Adds later entries, and restores the order.
+    pub(crate) fn extend(&mut self, entries: impl IntoIterator<Item = Entry<'a>>) {
+        let before = self.entries.len();
+        self.entries.extend(entries);
+        if let Some(last) = self.entries[before..].iter().map(|entry| entry.stamp).max() {
+            self.last = self.last.max(last);
+            self.sort();
+        }
+    }
+
+    /// The sort is stable, so of two entries for one column in one step the later stays later.
+    pub(crate) fn sort(&mut self) {
+        self.entries.sort_by_key(|entry| (entry.column(), entry.stamp));
+    }
+
+    /// The family's markers, and the entries of columns.
+    pub(crate) fn split(&self) -> (&[Entry<'a>], &[Entry<'a>]) {
+        self.entries.split_at(self.entries.iter().take_while(|entry| entry.column().is_none()).count())
+    }
+
+    /// Roughly the length of its encoding.
+    pub(crate) fn size(&self) -> usize {
+        self.entries.iter().map(|entry| entry.qualifier.len() + entry.value.len() + 12).sum::<usize>() + 18
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.size());
+        out.put_u64(self.last.0);
+        encode_varint(self.spread.unwrap_or_default().0, &mut out);
+        for entry in &self.entries {
+            let timestamp = Some(entry.timestamp).filter(|&timestamp| timestamp != entry.stamp.ms());
+            let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
+            let optional = flag(HAS_TIMESTAMP, timestamp.is_some()) | flag(HAS_TTL, entry.ttl_ms.is_some());
+            out.put_u8(entry.kind as u8 | flag(SERVER_TIME, entry.server_time) | optional);
+            encode_varint(self.last.0 - entry.stamp.0, &mut out);
+            for number in timestamp.map(|timestamp| timestamp as u64).into_iter().chain(entry.ttl_ms) {
+                encode_varint(number, &mut out);
+            }
+            for field in [entry.qualifier, entry.value] {
+                encode_varint(field.len() as u64, &mut out);
+                out.extend_from_slice(field);
+            }
+        }
+        out
+    }
+}
+
+/// Sorted entries of columns, one column at a time.
+pub(crate) fn by_column<'s, 'a>(entries: &'s [Entry<'a>]) -> impl Iterator<Item = &'s [Entry<'a>]> {
+    entries.chunk_by(|one, other| one.qualifier == other.qualifier)
+}

@@ -1,0 +1,202 @@
+//! Reading one row.
+
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode};
+use seiwal_model::Stamp;
+use seiwal_model::query::{Matcher, Next, Query};
+use seiwal_model::row::Row;
+
+use crate::history::Replay;
+use crate::layout::{Family, Layout};
+use crate::packed::{Entry, Packed};
+use crate::{Db, Error, Store, keys};
+
+pub(crate) type Snapshot<'d> = SnapshotWithThreadMode<'d, Db>;
+pub(crate) type Iter<'d> = DBRawIteratorWithThreadMode<'d, Db>;
+
+/// How far a read may go for its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// It never blocks: where it would, it fails with [`Error::NotInMemory`].
+    Memory,
+    Disk,
+}
+
+/// The database, at a snapshot or as it stands.
+pub(crate) struct View<'d> {
+    pub(crate) db: &'d Db,
+    pub(crate) snapshot: Option<&'d Snapshot<'d>>,
+    pub(crate) tier: Tier,
+}
+
+impl<'d> View<'d> {
+    pub(crate) fn latest(db: &'d Db, tier: Tier) -> Self {
+        Self { db, snapshot: None, tier }
+    }
+
+    pub(crate) fn options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        if let Some(snapshot) = self.snapshot {
+            options.set_snapshot(snapshot);
+        }
+        if self.tier == Tier::Memory {
+            options.set_read_tier(ReadTier::BlockCache);
+        }
+        options
+    }
+
+    /// The column keys of a spread row, from the qualifier `from` on.
+    pub(crate) fn columns(&self, family: &Family, row: &[u8], from: &[u8]) -> Result<Iter<'d>, Error> {
+        let mut options = self.options();
+        options.set_iterate_upper_bound(keys::columns_end(row));
+        let mut columns = self.db.raw_iterator_cf_opt(&family.handle(self.db)?, options);
+        columns.seek(keys::column(row, from));
+        columns.status()?;
+        Ok(columns)
+    }
+}
+
+/// Calls `visit` with the entries of each column of a row, from the qualifier `from` on, wherever they are stored.
+pub(crate) fn walk(
+    view: &View<'_>,
+    family: &Family,
+    row: &[u8],
+    head: &Packed<'_>,
+    from: &[u8],
+    mut visit: impl FnMut(&[Entry<'_>]) -> Result<Next, Error>,
+) -> Result<(), Error> {
+    let count_before = |entries: &[Entry<'_>], from: &[u8]| entries.partition_point(|entry| entry.qualifier < from);
+    let mut pending = head.split().1;
+    pending = &pending[count_before(pending, from)..];
+    let mut stored = head.spread.map(|_| view.columns(family, row, from)).transpose()?;
+    let prefix = if stored.is_some() { keys::column(row, &[]).len() } else { 0 };
+    loop {
+        let column = stored.as_ref().and_then(Iter::item).map(|(key, value)| (&key[prefix..], value));
+        let column = column.filter(|(qualifier, _)| pending.first().is_none_or(|next| *qualifier <= next.qualifier));
+        let Some(qualifier) = column.map(|column| column.0).or(pending.first().map(|next| next.qualifier)) else {
+            return Ok(());
+        };
+        let new;
+        (new, pending) = pending.split_at(pending.iter().take_while(|entry| entry.qualifier == qualifier).count());
+        let next = match column {
+            Some((_, value)) => {
+                let mut own = Packed::decode(Some(value))?;
+                own.entries.extend_from_slice(new);
+                visit(&own.entries)?
+            }
+            None => visit(new)?,
+        };
+        let has_passed_stored = column.is_some();
+        if let Next::Seek(hint) = &next {
+            pending = &pending[count_before(pending, hint)..];
+        }
+        match (&mut stored, next) {
+            (_, Next::Family) => return Ok(()),
+            (None, _) => {}
+            (Some(stored), next) => {
+                if has_passed_stored {
+                    stored.next();
+                }
+                if let Next::Seek(hint) = next
+                    && stored.key().is_some_and(|key| key[prefix..] < *hint)
+                {
+                    stored.seek(keys::column(row, &hint));
+                }
+                stored.status()?;
+            }
+        }
+    }
+}
+
+/// Offers the live cells of rows to a matcher.
+pub(crate) struct Reader<'d> {
+    pub(crate) view: View<'d>,
+    /// The time by which TTLs are judged.
+    pub(crate) now: Stamp,
+    pub(crate) replay: Replay,
+}
+
+impl Reader<'_> {
+    /// Offers one family of `row`, from the qualifier `from` on. If the row grows by more than `most_bytes` it breaks
+    /// off, and returns the qualifier to go on from.
+    pub(crate) fn offer(
+        &mut self,
+        family: &Family,
+        head: &Packed<'_>,
+        from: &[u8],
+        matcher: &mut Matcher,
+        row: &mut Row,
+        most_bytes: usize,
+    ) -> Result<ControlFlow<Bytes>, Error> {
+        let (markers, _) = head.split();
+        let full_at = row.size().saturating_add(most_bytes);
+        let mut flow = ControlFlow::Continue(());
+        // Only a spread row's columns are looked up by its key.
+        let key = if head.spread.is_some() { row.key().to_vec() } else { Vec::new() };
+        walk(&self.view, family, &key, head, from, |own| {
+            if row.size() > full_at {
+                flow = ControlFlow::Break(Bytes::copy_from_slice(own[0].qualifier));
+                return Ok(Next::Family);
+            }
+            self.replay.run(own, markers, &family.rules, self.now);
+            let versions = self.replay.versions(own).map(|version| (version.timestamp, version.value));
+            Ok(matcher.column(own[0].qualifier, versions, row)?)
+        })?;
+        Ok(flow)
+    }
+}
+
+impl Layout {
+    pub(crate) fn matcher(&self, query: Query) -> Result<Matcher, Error> {
+        Ok(Matcher::new(query, self.families.iter().map(|family| &family.name))?)
+    }
+}
+
+impl Store {
+    /// Reads one row, judging TTLs by the later of `clock_ms` and shard time.
+    pub fn get(&self, key: &[u8], query: Query, clock_ms: u64, tier: Tier) -> Result<Row, Error> {
+        let layout = self.shared.layout();
+        let mut matcher = layout.matcher(query)?;
+        let mut row = Row::new(key);
+        if !matcher.begin_row(key, false)? {
+            return Ok(row);
+        }
+        // One head is read atomically. Several keys need a snapshot, which costs a lock.
+        if matcher.families().len() > 1 || !self.read(&layout, None, tier, clock_ms, &mut matcher, &mut row)? {
+            self.read(&layout, Some(&self.db.snapshot()), tier, clock_ms, &mut matcher, &mut row)?;
+        }
+        matcher.end_row(&mut row);
+        Ok(row)
+    }
+
+    /// Returns false, having offered nothing, if it meets a spread row without a snapshot.
+    fn read(
+        &self,
+        layout: &Layout,
+        snapshot: Option<&Snapshot<'_>>,
+        tier: Tier,
+        clock_ms: u64,
+        matcher: &mut Matcher,
+        row: &mut Row,
+    ) -> Result<bool, Error> {
+        let view = View { db: &self.db, snapshot, tier };
+        let (options, key) = (view.options(), keys::head(row.key()));
+        let mut reader = Reader { view, now: self.now(clock_ms), replay: Replay::default() };
+        for selected in 0..matcher.families().len() {
+            let family = &layout.families[matcher.families()[selected].index];
+            let Some(value) = self.db.get_pinned_cf_opt(&family.handle(&self.db)?, &key, &options)? else { continue };
+            let head = Packed::decode(Some(&value))?;
+            match (head.spread, snapshot, tier) {
+                // However much of it is cached, a wide row may take too long for a caller that cannot block.
+                (Some(_), _, Tier::Memory) => return Err(Error::NotInMemory),
+                (Some(_), None, _) => return Ok(false),
+                _ => {}
+            }
+            let from = matcher.begin_family(selected);
+            let _ = reader.offer(family, &head, &from, matcher, row, usize::MAX)?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,147 @@
+//! Opening, flushing and compacting a replica.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use prost::Message;
+use rocksdb::properties::{self, PropName};
+use rocksdb::{
+    BottommostLevelCompaction, BoundColumnFamily, ColumnFamilyDescriptor, CompactOptions, DEFAULT_COLUMN_FAMILY_NAME,
+    FlushOptions, ReadOptions, ReadTier,
+};
+use seiwal_model::{Schema, ShardState, Stamp, envelope};
+
+use crate::engine::SWEEP_PERIOD_S;
+use crate::layout::{Layout, Shared};
+use crate::{Db, Engine, Error, keys};
+
+/// The side of a replica that any thread may read. Its [`Applier`](crate::Applier) is the one writer.
+pub struct Store {
+    pub(crate) db: Arc<Db>,
+    pub(crate) shared: Arc<Shared>,
+    engine: Engine,
+    /// Shard time.
+    pub(crate) time: AtomicU64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub memory_bytes: u64,
+    pub disk_bytes: u64,
+}
+
+pub(crate) fn flushed_only() -> ReadOptions {
+    let mut options = ReadOptions::default();
+    options.set_read_tier(ReadTier::Persisted);
+    options
+}
+
+fn read_sealed<M: Message + Default>(db: &Db, key: &[u8], options: &ReadOptions) -> Result<M, Error> {
+    Ok(db.get_opt(key, options)?.map(|value| envelope::open(&value.into())).transpose()?.unwrap_or_default())
+}
+
+pub(crate) fn read_state(db: &Db, options: &ReadOptions) -> Result<ShardState, Error> {
+    read_sealed(db, keys::STATE, options)
+}
+
+impl Store {
+    pub(crate) fn open(engine: &Engine, dir: &Path) -> Result<Self, Error> {
+        let shared = Arc::new(Shared::default());
+        let options = engine.database_options()?;
+        let is_new = !dir.join("CURRENT").exists();
+        let names = if is_new { vec![DEFAULT_COLUMN_FAMILY_NAME.to_owned()] } else { Db::list_cf(&options, dir)? };
+        let describe =
+            |name: &String| Ok(ColumnFamilyDescriptor::new(name, engine.family_options(&shared, name.parse().ok())?));
+        let families = names.iter().map(describe).collect::<Result<Vec<_>, Error>>()?;
+        let db = Arc::new(Db::open_cf_descriptors(&options, dir, families)?);
+        let time = AtomicU64::new(read_state(&db, &ReadOptions::default())?.time);
+        let layout = Layout::new(read_sealed(&db, keys::SCHEMA, &ReadOptions::default())?);
+        let store = Self { db, shared, engine: engine.clone(), time };
+        store.prepare(&layout)?;
+        *store.shared.layout.write() = Arc::new(layout);
+        store.drop_unused(&names)?;
+        store.shared.db.get_or_init(|| Arc::downgrade(&store.db));
+        Ok(store)
+    }
+
+    /// Gives each family of `layout` its storage.
+    pub(crate) fn prepare(&self, layout: &Layout) -> Result<(), Error> {
+        for family in &layout.families {
+            if self.db.cf_handle(&family.storage).is_none() {
+                self.db.create_cf(&family.storage, &self.engine.family_options(&self.shared, Some(family.id))?)?;
+            }
+            if let Some(ttl_ms) = family.rules.last().and_then(|(_, rules)| rules.ttl_ms) {
+                let period = (ttl_ms / 2000).clamp(3600, SWEEP_PERIOD_S).to_string();
+                self.db.set_options_cf(&family.handle(&self.db)?, &[("periodic_compaction_seconds", &period)])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops those of `names` that no family uses. The schema must have been flushed.
+    pub(crate) fn drop_unused(&self, names: &[String]) -> Result<(), Error> {
+        let layout = self.shared.layout();
+        let is_unused = |name: &&String| name.parse().is_ok_and(|id| layout.family(id).is_none());
+        Ok(names.iter().filter(is_unused).try_for_each(|name| self.db.drop_cf(name))?)
+    }
+
+    fn handles(&self) -> Vec<Arc<BoundColumnFamily<'_>>> {
+        let layout = self.shared.layout();
+        let names = layout.families.iter().map(|family| family.storage.as_str()).chain([DEFAULT_COLUMN_FAMILY_NAME]);
+        names.filter_map(|name| self.db.cf_handle(name)).collect()
+    }
+
+    pub(crate) fn now(&self, clock_ms: u64) -> Stamp {
+        Stamp::from_ms(clock_ms).max(Stamp(self.time.load(Ordering::Relaxed)))
+    }
+
+    pub fn schema(&self) -> Option<Schema> {
+        self.shared.layout().history.schema.clone()
+    }
+
+    /// The state that a restart would begin from.
+    pub fn flushed_state(&self) -> Result<ShardState, Error> {
+        read_state(&self.db, &flushed_only())
+    }
+
+    /// Writes all that has been applied to disk, and waits for it.
+    pub fn flush(&self) -> Result<(), Error> {
+        // Given no families, an atomic flush takes all that exist at its own moment, which a list made here could miss.
+        Ok(self.db.flush_cfs_opt(&[] as &[&Arc<BoundColumnFamily<'_>>], &FlushOptions::default())?)
+    }
+
+    /// Flushes, then rewrites every file.
+    pub fn compact(&self) -> Result<(), Error> {
+        self.flush()?;
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
+        for handle in self.handles() {
+            self.db.compact_range_cf_opt(&handle, None::<&[u8]>, None::<&[u8]>, &options);
+        }
+        Ok(())
+    }
+
+    pub fn usage(&self) -> Usage {
+        let handles = self.handles();
+        let total = |property: &PropName| {
+            handles.iter().filter_map(|handle| self.db.property_int_value_cf(handle, property).ok()?).sum()
+        };
+        Usage {
+            memory_bytes: total(properties::CUR_SIZE_ALL_MEM_TABLES),
+            disk_bytes: total(properties::LIVE_SST_FILES_SIZE),
+        }
+    }
+
+    /// Ends flushes and compactions for good. Reads go on working.
+    pub fn stop_background_work(&self) {
+        self.db.cancel_all_background_work(true);
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // A compaction's filter holds the database too. Were it the last to, it would close it and wait for itself.
+        self.stop_background_work();
+    }
+}
