@@ -1,0 +1,133 @@
+//! Turns clients' puts, deletes, increments and appends into mutations for the log.
+
+use bytes::Bytes;
+use seiwal_model::edit::Kind;
+use seiwal_model::{Condition, Edit, Mutation, Nonce, Schema, Step, printable};
+
+use crate::{Class, Exception, attribute, cells, filter, pb};
+
+/// The timestamp by which a client leaves the choice to the server.
+const LATEST: i64 = i64::MAX;
+
+/// One atomic mutation of a row, from its parts and their shares of the cell block. It has no writer yet.
+pub fn build(
+    schema: &Schema,
+    parts: &[(&pb::Mutation, &Bytes)],
+    condition: Option<&pb::Condition>,
+    nonce_group: u64,
+) -> Result<Mutation, Exception> {
+    let mut mutation = Mutation { steps: Vec::with_capacity(parts.len()), ..Mutation::default() };
+    let mut row = condition.map(|condition| condition.row.clone());
+    for (part, block) in parts {
+        let mut check_row = |key: &[u8], owner: &Bytes| match &row {
+            Some(row) if row != key => Err(Exception::invalid(format!(
+                "one mutation names rows '{}' and '{}'",
+                printable(row),
+                printable(key)
+            ))),
+            Some(_) => Ok(()),
+            None => {
+                row = Some(owner.slice_ref(key));
+                Ok(())
+            }
+        };
+        if let Some(key) = &part.row {
+            check_row(key, key)?;
+        }
+        let mut edits = Vec::with_capacity(part.cells_in_block() as usize);
+        for found in cells::read(block) {
+            let cells::BlockCell { cell, kind } = found?;
+            check_row(cell.row, block)?;
+            let (qualifier, value) = (block.slice_ref(cell.qualifier), block.slice_ref(cell.value));
+            edits.push(edit(kind_of(part, kind)?, family_id(schema, cell.family)?, qualifier, cell.timestamp, value));
+        }
+        add_inline_edits(schema, part, &mut edits)?;
+        if let Some(nonce) = part.nonce.filter(|&nonce| nonce != 0) {
+            mutation.nonce.get_or_insert(Nonce { group: nonce_group, nonce });
+        }
+        mutation.steps.push(step(part, edits)?);
+    }
+    mutation.row = row.unwrap_or_default();
+    mutation.condition = condition.map(|condition| parse_condition(schema, condition)).transpose()?;
+    mutation.check().map_err(Exception::invalid)?;
+    Ok(mutation)
+}
+
+fn edit(kind: Kind, family: u32, qualifier: Bytes, timestamp: i64, value: Bytes) -> Edit {
+    Edit { kind: kind.into(), family, qualifier, timestamp: (timestamp != LATEST).then_some(timestamp), value }
+}
+
+fn add_inline_edits(schema: &Schema, part: &pb::Mutation, edits: &mut Vec<Edit>) -> Result<(), Exception> {
+    const SCOPES: [u8; 4] =
+        [cells::DELETE_VERSION, cells::DELETE_COLUMN, cells::DELETE_FAMILY, cells::DELETE_FAMILY_VERSION];
+    let is_delete = part.kind() == pb::mutation::Kind::Delete;
+    let default_time = part.timestamp.map_or(LATEST, |timestamp| timestamp as i64);
+    for family in &part.families {
+        let id = family_id(schema, &family.name)?;
+        for value in &family.values {
+            let scope = SCOPES.get(value.delete_scope() as usize).copied().unwrap_or_default();
+            let kind = kind_of(part, if is_delete { scope } else { cells::PUT })?;
+            let time = value.timestamp.map_or(default_time, |timestamp| timestamp as i64);
+            let bytes = |bytes: &Option<Bytes>| bytes.clone().unwrap_or_default();
+            edits.push(edit(kind, id, bytes(&value.qualifier), time, bytes(&value.value)));
+        }
+    }
+    if is_delete && edits.is_empty() {
+        let whole = |id| edit(Kind::DeleteFamily, id, Bytes::new(), default_time, Bytes::new());
+        edits.extend(schema.families.iter().map(|family| whole(family.id)));
+    }
+    Ok(())
+}
+
+fn kind_of(part: &pb::Mutation, cell_type: u8) -> Result<Kind, Exception> {
+    use pb::mutation::Kind as Call;
+    Ok(match (part.kind.and_then(|kind| Call::try_from(kind).ok()), cell_type) {
+        (Some(Call::Put), cells::PUT) => Kind::Put,
+        (Some(Call::Increment), cells::PUT) => Kind::Increment,
+        (Some(Call::Append), cells::PUT) => Kind::Append,
+        (Some(Call::Delete), cells::DELETE_VERSION) => Kind::DeleteVersion,
+        (Some(Call::Delete), cells::DELETE_COLUMN) => Kind::DeleteColumn,
+        (Some(Call::Delete), cells::DELETE_FAMILY_VERSION) => Kind::DeleteFamilyVersion,
+        (Some(Call::Delete), cells::DELETE_FAMILY) => Kind::DeleteFamily,
+        (call, _) => {
+            return Err(Exception::unsupported(format_args!("a cell of type {cell_type} in a {call:?} mutation")));
+        }
+    })
+}
+
+fn step(part: &pb::Mutation, edits: Vec<Edit>) -> Result<Step, Exception> {
+    // Ignoring these would show the cells to readers that they were meant to be kept from.
+    if let Some(name) = ["VISIBILITY", "acl"].into_iter().find(|name| attribute(&part.attributes, name).is_some()) {
+        return Err(Exception::unsupported(format_args!("cell-level security (the attribute {name})")));
+    }
+    let ttl = attribute(&part.attributes, "_ttl").map(|ttl| ttl.try_into().map(i64::from_be_bytes));
+    let ttl = ttl.transpose().map_err(|_| Exception::invalid("the attribute _ttl must have 8 bytes"))?;
+    Ok(Step {
+        edits,
+        ttl_ms: ttl.filter(|&ttl| ttl != i64::MAX).map(|ttl| ttl.max(0) as u64),
+        time: part.times.map(Into::into),
+        quiet: attribute(&part.attributes, "_rr_") == Some(&[0]),
+    })
+}
+
+fn parse_condition(schema: &Schema, condition: &pb::Condition) -> Result<Condition, Exception> {
+    if condition.filter.is_some() {
+        return Err(Exception::unsupported("checkAndMutate with a filter condition"));
+    }
+    let comparator =
+        condition.comparator.as_ref().ok_or_else(|| Exception::invalid("the condition has no comparator"))?;
+    Ok(Condition {
+        family: family_id(schema, condition.family())?,
+        qualifier: condition.qualifier.clone().unwrap_or_default(),
+        relation: condition.relation(),
+        operand: filter::operand(comparator)?,
+        time: condition.times.map(Into::into),
+    })
+}
+
+fn family_id(schema: &Schema, name: &[u8]) -> Result<u32, Exception> {
+    schema.family(name).map(|family| family.id).ok_or_else(|| {
+        let (family, table) = (printable(name), schema.table_name());
+        Class::NoSuchFamily.because(format!("column family '{family}' does not exist in table '{table}'"))
+    })
+}

@@ -1,0 +1,79 @@
+//! Regions, which clients see as the unit of routing.
+
+use bytes::Bytes;
+use md5::{Digest, Md5};
+use seiwal_model::TableName;
+use seiwal_model::schema::SYSTEM_NAMESPACE;
+
+use crate::pb;
+
+pub const META_NAME: &[u8] = b"hbase:meta,,1";
+pub const META_ENCODED_NAME: &[u8] = b"1588230740";
+
+pub fn meta_table() -> TableName {
+    TableName::new(SYSTEM_NAMESPACE, "meta")
+}
+
+/// Protobuf as HBase stores it in a cell or a znode.
+pub fn with_magic(message: &impl prost::Message) -> Vec<u8> {
+    [b"PBUF", &message.encode_to_vec()[..]].concat()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub table: TableName,
+    pub id: u64,
+    /// Empty at the table's ends.
+    pub start: Bytes,
+    pub end: Bytes,
+}
+
+impl Region {
+    pub fn meta() -> Self {
+        Self { table: meta_table(), id: 1, start: Bytes::new(), end: Bytes::new() }
+    }
+
+    pub fn contains(&self, row: &[u8]) -> bool {
+        *self.start <= *row && (self.end.is_empty() || *row < *self.end)
+    }
+
+    /// Its full name and its encoded one. Java derives both from [`info`](Self::info), so the hash has to be HBase's.
+    pub fn names(&self) -> (Bytes, Bytes) {
+        let stem = [format!("{},", self.table).as_bytes(), &self.start, format!(",{}", self.id).as_bytes()].concat();
+        let encoded = format!("{:x}", Md5::digest(&stem));
+        ([&stem, format!(".{encoded}.").as_bytes()].concat().into(), encoded.into())
+    }
+
+    pub fn info(&self) -> pb::RegionInfo {
+        pb::RegionInfo {
+            id: self.id,
+            table: self.table.clone().into(),
+            start: Some(self.start.clone()),
+            end: Some(self.end.clone()),
+            offline: Some(false),
+            split: Some(false),
+            replica: Some(0),
+        }
+    }
+}
+
+/// What a key of `hbase:meta` sorts by: the parts before its first comma, between, and after its last.
+pub fn meta_order(key: &[u8]) -> (&[u8], Option<&[u8]>, Option<&[u8]>) {
+    let mut parts = key.splitn(2, |&byte| byte == b',');
+    let (table, rest) = (parts.next().unwrap_or_default(), parts.next());
+    match rest.and_then(|rest| Some(rest.split_at(rest.iter().rposition(|&byte| byte == b',')?))) {
+        Some((start, id)) => (table, Some(start), Some(&id[1..])),
+        None => (table, rest, None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn meta_keys_sort_by_their_parts() {
+        let sorted = ["t", "t,,1", "t,,99", "t,\0,1", "t,a,5", "t,a,b,1", "t ,,", "t-x,,1", "t2"];
+        assert!(sorted.is_sorted_by_key(|key| meta_order(key.as_bytes())));
+    }
+}
