@@ -1,1 +1,58 @@
-fn main() {}
+//! The `seiwal` command.
+
+mod serve;
+mod settings;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::settings::Flags;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The least severe messages to print: error, warn, info or debug
+    #[arg(long, global = true, env = "SEIWAL_VERBOSITY", default_value = "info", value_name = "LEVEL")]
+    verbosity: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a node
+    Serve(Flags),
+    /// Work on the log of a node that is stopped
+    #[command(subcommand)]
+    Log(LogCommand),
+}
+
+#[derive(Subcommand)]
+enum LogCommand {
+    /// Keep the rows on disk and go on with a log that was trimmed, truncated or replaced. Writes that only the lost
+    /// log held are given up
+    Adopt(Flags),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let is_terminal = std::io::stderr().is_terminal();
+    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(is_terminal).with_target(false);
+    // A full disk under the log's output must not take the server down.
+    logger.with_max_level(cli.verbosity).log_internal_errors(false).init();
+    let result = match cli.command {
+        Command::Serve(flags) => serve::serve(flags).await,
+        Command::Log(LogCommand::Adopt(flags)) => serve::adopt(flags).await,
+    };
+    if let Err(error) = &result {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(result.is_err()))
+}

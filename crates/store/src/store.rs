@@ -10,7 +10,7 @@ use rocksdb::{
     BottommostLevelCompaction, BoundColumnFamily, ColumnFamilyDescriptor, CompactOptions, DEFAULT_COLUMN_FAMILY_NAME,
     FlushOptions, ReadOptions, ReadTier,
 };
-use seiwal_model::{Schema, ShardState, Stamp, envelope};
+use seiwal_model::{ShardState, Stamp, envelope};
 
 use crate::engine::SWEEP_PERIOD_S;
 use crate::layout::{Layout, Shared};
@@ -96,8 +96,14 @@ impl Store {
         Stamp::from_ms(clock_ms).max(Stamp(self.time.load(Ordering::Relaxed)))
     }
 
-    pub fn schema(&self) -> Option<Schema> {
-        self.shared.layout().history.schema.clone()
+    /// Zero until it has applied a schema.
+    pub fn schema_version(&self) -> u64 {
+        self.shared.layout.read().history.schema.as_ref().map_or(0, |schema| schema.version)
+    }
+
+    /// Whether reads or compactions have found rows for [`Applier::tidy`](crate::Applier::tidy).
+    pub fn is_untidy(&self) -> bool {
+        self.shared.has_nominated()
     }
 
     /// The state that a restart would begin from.

@@ -105,11 +105,6 @@ impl Applier {
         self.store.flush()
     }
 
-    /// Whether reads or compactions have found rows for [`tidy`](Self::tidy).
-    pub fn is_untidy(&self) -> bool {
-        self.store.shared.has_nominated()
-    }
-
     /// Rewrites rows that have become slow to read. No answer changes.
     pub fn tidy(&mut self) -> Result<(), Error> {
         let layout = self.store.shared.layout();

@@ -1,0 +1,160 @@
+//! Keeps a state machine in step with a partition: the catalog with the control partition, a replica with its shard's.
+//!
+//! Whenever it reads the log it starts at the *anchor*, the last record applied, and compares that first. A log that
+//! was recreated or lost its tail hands out the same positions again, and nothing else would show it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use seiwal_log::{AppendError, Bounds, Entry, Partition, Position, Reader};
+use seiwal_model::{Cursor, Record, envelope};
+
+use crate::Fault;
+use crate::runtime::briefly;
+
+/// How long to wait for a record that the log is known to hold.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) trait Machine {
+    type Effect;
+
+    fn cursor(&self) -> Cursor;
+
+    /// Applies the record after the cursor, or fails and stays where it is.
+    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Self::Effect, Fault>;
+}
+
+/// A record on its way into the log, through as many attempts as it takes.
+pub(crate) struct Submission<E> {
+    record: Record,
+    bytes: Bytes,
+    may_have_landed: bool,
+    /// What its first copy in the log did.
+    effect: Option<E>,
+}
+
+impl<E> Submission<E> {
+    pub(crate) fn new(record: Record) -> Self {
+        Self { bytes: envelope::seal(&record), record, may_have_landed: false, effect: None }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether an attempt that failed could still take effect.
+    pub(crate) fn may_have_landed(&self) -> bool {
+        self.may_have_landed
+    }
+}
+
+pub(crate) fn incarnation_bytes(partition: &dyn Partition) -> Bytes {
+    Bytes::copy_from_slice(partition.incarnation().as_bytes())
+}
+
+pub(crate) fn position_of(cursor: &Cursor) -> Option<Position> {
+    cursor.position.map(|position| Position(position.into()))
+}
+
+async fn next(reader: &mut dyn Reader) -> Result<Entry, Fault> {
+    let silent = |_| Fault::Passing(format!("the log sent no record for {} s", READ_TIMEOUT.as_secs()));
+    Ok(tokio::time::timeout(READ_TIMEOUT, reader.next()).await.map_err(silent)??)
+}
+
+/// Checks that the partition is safe to use, and still the one that was followed.
+pub(crate) async fn check_incarnation(partition: &dyn Partition, expected: &[u8]) -> Result<(), Fault> {
+    let found = partition.audit().await?;
+    if found.as_bytes() != expected {
+        let expected = uuid::Uuid::from_slice(expected).unwrap_or_default();
+        return Err(Fault::Mismatch(format!("its log was recreated: the incarnation is {found}, not {expected}")));
+    }
+    Ok(())
+}
+
+/// A cursor at the end of `partition`, as if all that it holds had been applied.
+pub(crate) async fn cursor_at_end(partition: &dyn Partition) -> Result<Cursor, Fault> {
+    let Bounds { trimmed, last } = partition.bounds().await?;
+    let checksum =
+        if last > trimmed { envelope::checksum(&next(&mut *partition.read(last).await?).await?.bytes) } else { 0 };
+    Ok(Cursor { incarnation: incarnation_bytes(partition), position: last.map(|last| last.0.into()), checksum })
+}
+
+pub(crate) struct Follower<M> {
+    pub(crate) partition: Arc<dyn Partition>,
+    pub(crate) machine: M,
+}
+
+impl<M: Machine> Follower<M> {
+    fn position(&self) -> Option<Position> {
+        position_of(&self.machine.cursor())
+    }
+
+    /// Applies all that the log holds.
+    pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
+        self.read_through(None, |_, _| {}).await
+    }
+
+    /// Makes one attempt to append a record and apply the log through it.
+    pub(crate) async fn submit(&mut self, submission: &mut Submission<M::Effect>) -> Result<M::Effect, Fault> {
+        let Submission { record, bytes, may_have_landed, effect } = submission;
+        let watch = |effect: &mut Option<M::Effect>, entry: &Entry, found| {
+            if entry.bytes == *bytes {
+                effect.get_or_insert(found);
+            }
+        };
+        if *may_have_landed {
+            self.read_through(None, |entry, found| watch(effect, entry, found)).await?;
+        }
+        if effect.is_none() {
+            let appended = self.partition.append(bytes.clone()).await;
+            *may_have_landed |= !matches!(appended, Err(AppendError::Rejected(_)));
+            let appended = appended.map_err(|(AppendError::Rejected(error) | AppendError::Unknown(error))| error)?;
+            if appended.follows.is_some() && appended.follows == self.position() {
+                let entry = Entry { position: appended.position, bytes: bytes.clone() };
+                return briefly(|| self.machine.apply(&entry, Some(record)));
+            }
+            self.read_through(Some(appended.position), |entry, found| watch(effect, entry, found)).await?;
+        }
+        effect.take().ok_or_else(|| Fault::Passing("the log lost a record just after acknowledging it".to_owned()))
+    }
+
+    /// Applies the log through its end, and at least through `known`.
+    async fn read_through(
+        &mut self,
+        known: Option<Position>,
+        mut on_applied: impl FnMut(&Entry, M::Effect),
+    ) -> Result<(), Fault> {
+        let (mut reader, last) = self.resume().await?;
+        while self.position() < last.max(known) {
+            let entry = next(&mut *reader).await?;
+            on_applied(&entry, briefly(|| self.machine.apply(&entry, None))?);
+        }
+        Ok(())
+    }
+
+    /// Returns a reader at the record after the cursor, and the log's last position.
+    async fn resume(&mut self) -> Result<(Box<dyn Reader>, Option<Position>), Fault> {
+        let cursor = self.machine.cursor();
+        check_incarnation(&*self.partition, &cursor.incarnation).await?;
+        let applied = position_of(&cursor);
+        let Bounds { trimmed, last } = self.partition.bounds().await?;
+        let following = applied.map(|applied| Position(applied.0 + 1));
+        if let Some(trimmed) = trimmed.filter(|&trimmed| Some(trimmed) > applied) {
+            let first = following.unwrap_or(Position(0));
+            return Err(Fault::Mismatch(format!("positions {first} to {trimmed} were trimmed from its log unapplied")));
+        }
+        let Some(anchor) = applied.filter(|_| applied > trimmed) else {
+            return Ok((self.partition.read(following).await?, last));
+        };
+        if last < applied {
+            return Err(Fault::Mismatch(format!("its log has lost its tail: it no longer reaches position {anchor}")));
+        }
+        let mut reader = self.partition.read(applied).await?;
+        let entry = next(&mut *reader).await?;
+        if entry.position != anchor || envelope::checksum(&entry.bytes) != cursor.checksum {
+            return Err(Fault::Mismatch(format!("the record at position {anchor} of its log is not the one applied")));
+        }
+        Ok((reader, last))
+    }
+}

@@ -1,0 +1,225 @@
+//! One client's connection. A single task reads its calls, runs them and writes the replies, so a cached read crosses
+//! no thread and one system call carries every call or reply that is ready. When the client hangs up, its calls are
+//! dropped.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use prost::Message;
+use seiwal_model::printable;
+use seiwal_wire::cells::KEY_VALUE_CODEC;
+use seiwal_wire::frame::{self, NO_CALL, PREAMBLE, Payload};
+use seiwal_wire::{Class, Exception, pb};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
+
+use super::{Call, Peer, Reply, Service};
+use crate::Node;
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_CALL_TIMEOUT_MS: u32 = 60_000;
+/// Past either of these, further calls stay in the socket.
+const MOST_CALLS: usize = 1024;
+const MOST_CALL_BYTES: usize = 64 << 20;
+const BUFFER_BYTES: usize = 32 << 10;
+/// A buffer that has grown past this is not kept.
+const LARGE_BYTES: usize = 4 << 20;
+
+enum Ending {
+    Gone(io::Error),
+    /// The client is told why, under this call id.
+    Refused(u32, Exception),
+}
+
+impl From<io::Error> for Ending {
+    fn from(error: io::Error) -> Self {
+        Self::Gone(error)
+    }
+}
+
+impl From<Exception> for Ending {
+    fn from(exception: Exception) -> Self {
+        Self::Refused(NO_CALL, exception)
+    }
+}
+
+struct Connection {
+    socket: TcpStream,
+    input: BytesMut,
+    output: BytesMut,
+}
+
+pub(crate) async fn serve(node: Arc<Node>, socket: TcpStream) {
+    let mut connection = Connection { socket, input: BytesMut::new(), output: BytesMut::new() };
+    match connection.run(&node).await {
+        Ok(()) => {}
+        Err(Ending::Gone(error)) => tracing::debug!("a client left: {error}"),
+        Err(Ending::Refused(id, exception)) => {
+            let peer = connection.socket.peer_addr().map(|address| address.to_string()).unwrap_or_default();
+            tracing::warn!("closing the connection from {peer}: {}", exception.text);
+            let _ = timeout(Duration::from_secs(5), connection.refuse(id, exception)).await;
+        }
+    }
+}
+
+impl Connection {
+    async fn run(&mut self, node: &Arc<Node>) -> Result<(), Ending> {
+        let Some(peer) = timeout(HELLO_TIMEOUT, self.greet(node)).await.map_err(io::Error::from)?? else {
+            return Ok(());
+        };
+        let mut calls = FuturesUnordered::new();
+        let mut call_bytes = 0;
+        loop {
+            let now = Instant::now();
+            let has_room = |calls: usize, bytes: usize| calls < MOST_CALLS && bytes < MOST_CALL_BYTES;
+            while has_room(calls.len(), call_bytes)
+                && let Some(frame) = self.next_frame()?
+            {
+                let bytes = frame.len();
+                let (header, payload) =
+                    frame::parse_call(frame).map_err(|error| Class::FatalConnection.because(error.text))?;
+                let timeout_ms = header.timeout_ms.filter(|&ms| ms > 0).unwrap_or(DEFAULT_CALL_TIMEOUT_MS);
+                let deadline = now + Duration::from_millis(timeout_ms.into()) * 19 / 20;
+                let (id, method) = (header.id(), header.method.unwrap_or_default());
+                let answer = async move { Call { node, peer, method, payload: payload?, deadline }.answer().await };
+                let mut call = Box::pin(answer.map(move |reply: Reply| (id, bytes, reply)));
+                match (&mut call).now_or_never() {
+                    Some((.., reply)) => self.reply(id, &reply).await?,
+                    None => {
+                        calls.push(call);
+                        call_bytes += bytes;
+                    }
+                }
+            }
+            let mut finished = calls.next().now_or_never().flatten();
+            if finished.is_none() {
+                self.flush().await?;
+                finished = tokio::select! {
+                    biased;
+                    Some(finished) = calls.next() => Some(finished),
+                    read = self.read(), if has_room(calls.len(), call_bytes) => read.map(|()| None)?,
+                };
+            }
+            while let Some((id, bytes, reply)) = finished {
+                call_bytes -= bytes;
+                self.reply(id, &reply).await?;
+                finished = calls.next().now_or_never().flatten();
+            }
+        }
+    }
+
+    /// Reads the preamble and the connection's header. `None` if the client wanted only the cluster's id.
+    async fn greet(&mut self, node: &Node) -> Result<Option<Peer>, Ending> {
+        loop {
+            while self.input.len() < PREAMBLE.len() {
+                self.read().await?;
+            }
+            let preamble = self.input.split_to(PREAMBLE.len());
+            let refusal = match &preamble[..] {
+                found if found == PREAMBLE => break,
+                found if found == frame::REGISTRY_PREAMBLE => {
+                    let id = pb::Text { value: node.routes.load().catalog.cluster_id.clone() };
+                    frame::write_reply(&mut self.output, NO_CALL, &Ok(Payload::of(&id)));
+                    return Ok(self.flush().await.map(|()| None)?);
+                }
+                found if found == frame::SECURITY_PREAMBLE => {
+                    frame::write_reply(
+                        &mut self.output,
+                        NO_CALL,
+                        &Err(Class::SecurityNotEnabled.because("no Kerberos")),
+                    );
+                    self.flush().await?;
+                    continue;
+                }
+                [b'H', b'B', b'a', b's', 0, _] => Class::BadAuth.because("SASL is not supported by Seiwal"),
+                [b'H', b'B', b'a', b's', version, _] => {
+                    Class::WrongVersion.because(format!("RPC version {version} is not 0"))
+                }
+                // Clients recognise this error by its first words.
+                other => {
+                    Class::FatalConnection.because(format!("Expected HEADER=HBas but received {}", printable(other)))
+                }
+            };
+            return Err(refusal.into());
+        }
+        loop {
+            match frame::split(&mut self.input)? {
+                Some(hello) => {
+                    return Ok(Some(parse_hello(hello).map_err(|text| Class::FatalConnection.because(text))?));
+                }
+                None => self.read().await?,
+            }
+        }
+    }
+
+    fn next_frame(&mut self) -> Result<Option<Bytes>, Ending> {
+        let frame = frame::split(&mut self.input).map_err(|too_big| {
+            let header = pb::CallHeader::decode_length_delimited(&self.input[4..]);
+            Ending::Refused(header.map_or(NO_CALL, |header| header.id()), too_big)
+        })?;
+        if frame.as_ref().is_some_and(|frame| frame.len() > LARGE_BYTES) {
+            self.input = BytesMut::from(&self.input[..]);
+        }
+        Ok(frame)
+    }
+
+    async fn read(&mut self) -> io::Result<()> {
+        // Room follows what has arrived, not what a frame's length merely claims.
+        let claimed = (&self.input[..]).try_get_u32().map_or(0, |length| length as usize + 4);
+        let missing = claimed.saturating_sub(self.input.len()).min(self.input.len().max(LARGE_BYTES));
+        if self.input.capacity() - self.input.len() < BUFFER_BYTES / 8 {
+            self.input.reserve(missing + BUFFER_BYTES);
+        }
+        match self.socket.read_buf(&mut self.input).await? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn reply(&mut self, id: u32, reply: &Reply) -> io::Result<()> {
+        frame::write_reply(&mut self.output, id, reply);
+        if self.output.len() > 8 * BUFFER_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        self.socket.write_all(&self.output).await?;
+        if self.output.capacity() > LARGE_BYTES {
+            self.output = BytesMut::new();
+        }
+        self.output.clear();
+        Ok(())
+    }
+
+    /// Closing with input unread would reset the connection, and the client might never see the reason.
+    async fn refuse(&mut self, id: u32, exception: Exception) -> io::Result<()> {
+        frame::write_reply(&mut self.output, id, &Err(exception));
+        self.flush().await?;
+        self.socket.shutdown().await?;
+        tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await.map(drop)
+    }
+}
+
+fn parse_hello(frame: Bytes) -> Result<Peer, String> {
+    let hello = pb::Hello::decode(frame).map_err(|error| format!("malformed connection header: {error}"))?;
+    let refuse =
+        |kind: &str, name: &str| Err(format!("the {kind} {} is not supported by Seiwal", printable(name.as_bytes())));
+    let service = match hello.service() {
+        "ClientService" => Service::Client,
+        "MasterService" => Service::Master,
+        "AdminService" => Service::Admin,
+        "ClientMetaService" => Service::Registry,
+        other => return refuse("service", other),
+    };
+    match (hello.codec(), hello.compressor()) {
+        (codec @ ("" | KEY_VALUE_CODEC), "") => {
+            Ok(Peer { service, uses_cell_blocks: !codec.is_empty(), has_version: hello.version.is_some() })
+        }
+        (codec, "") => refuse("cell codec", codec),
+        (_, compressor) => refuse("cell block compressor", compressor),
+    }
+}

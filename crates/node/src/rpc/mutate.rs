@@ -1,0 +1,70 @@
+use bytes::Bytes;
+use seiwal_model::outcome::Verdict;
+use seiwal_model::row::Row;
+use seiwal_model::{Mutation, Outcome};
+use seiwal_wire::cells::{self, Results};
+use seiwal_wire::frame::Payload;
+use seiwal_wire::{Class, Exception, mutation, pb};
+
+use super::get::check_range;
+use super::{Call, Reply, meta};
+use crate::Fault;
+use crate::routes::Route;
+
+pub(super) async fn mutate(call: &Call<'_>) -> Reply {
+    let request: pb::MutateCall = call.payload.decode()?;
+    meta::refuse_write(&request.region)?;
+    let route = call.node.routes.load().find(&request.region)?.clone();
+    let block = cells::take(&mut call.payload.cells.clone(), request.mutation.cells_in_block())?;
+    let mutation = prepare(&route, &[(&request.mutation, &block)], request.condition.as_ref(), request.nonce_group())?;
+    let (key, accumulates) = (mutation.row.clone(), mutation.edits().any(|edit| edit.accumulates()));
+    let outcome = route.shard.write(vec![mutation], call.deadline).await?.pop();
+    let (is_applied, row) = conclude(&route, &key, outcome)?;
+    let mut results = Results::new(call.peer.uses_cell_blocks);
+    let reply = pb::MutateReply { row: accumulates.then(|| results.add(&row, row.len())), processed: Some(is_applied) };
+    Ok(Payload::new(&reply, results.into_block()))
+}
+
+/// Checks all that can be checked before the log.
+pub(super) fn prepare(
+    route: &Route,
+    parts: &[(&pb::Mutation, &Bytes)],
+    condition: Option<&pb::Condition>,
+    nonce_group: u64,
+) -> Result<Mutation, Exception> {
+    if route.is_read_only {
+        return Err(Exception::invalid(format!("table '{}' is read only", route.region.table)));
+    }
+    let mutation = mutation::build(&route.schema, parts, condition, nonce_group)?;
+    check_range(route, &mutation.row, Class::FailedSanityCheck)?;
+    Ok(mutation)
+}
+
+/// Whether the condition held, and the results of increments and appends in the order of a row.
+pub(super) fn conclude(
+    route: &Route,
+    key: &[u8],
+    outcome: Option<Result<Outcome, Fault>>,
+) -> Result<(bool, Row), Exception> {
+    let outcome = outcome.ok_or_else(|| Exception::invalid("the mutation has no outcome"))??;
+    match outcome.verdict() {
+        Verdict::NoSuchFamily => Err(Class::NoSuchFamily.because(outcome.reason)),
+        Verdict::Invalid => Err(Exception::invalid(outcome.reason)),
+        verdict if outcome.cells.is_empty() => Ok((verdict == Verdict::Applied, Row::default())),
+        _ => {
+            let named = outcome
+                .cells
+                .iter()
+                .rev()
+                .filter_map(|cell| Some((&route.schema.family_by_id(cell.family)?.name, cell)));
+            let mut cells: Vec<_> = named.collect();
+            cells.sort_by_key(|&(family, cell)| (family, &cell.qualifier));
+            cells.dedup_by_key(|&mut (family, cell)| (family, &cell.qualifier));
+            let mut row = Row::new(key);
+            for (family, cell) in cells {
+                row.push(family, &cell.qualifier, cell.timestamp(), &cell.value);
+            }
+            Ok((true, row))
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A node's settings. A flag wins over its variable, and that over the file.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use clap::Args;
+use seiwal_node::Config;
+use serde::Deserialize;
+
+const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
+
+#[derive(Args, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Flags {
+    /// A TOML file with any of these settings, named as the flags are
+    #[arg(long, env = "SEIWAL_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// The data directory [default: seiwal-data]
+    #[arg(long, env = "SEIWAL_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// `embedded`, or kafka://HOST:PORT[,HOST:PORT] [default: embedded]
+    #[arg(long, env = "SEIWAL_LOG", value_name = "URL")]
+    log: Option<String>,
+    /// Starts the names of the cluster's topics [default: seiwal]
+    #[arg(long, env = "SEIWAL_CLUSTER", value_name = "NAME")]
+    cluster: Option<String>,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, env = "SEIWAL_BIND", value_name = "ADDR")]
+    bind: Option<IpAddr>,
+    /// The name or address that clients are told to dial [default: the one bound]
+    #[arg(long, env = "SEIWAL_ADVERTISE", value_name = "HOST")]
+    advertise: Option<String>,
+    /// Listen beyond loopback, although anyone who can connect can read and change everything
+    #[arg(long, env = "SEIWAL_INSECURE")]
+    #[serde(default)]
+    insecure: bool,
+    /// The port for HBase RPC [default: 16020]
+    #[arg(long, env = "SEIWAL_PORT")]
+    port: Option<u16>,
+    /// The port for the ZooKeeper view [default: 2181]
+    #[arg(long, env = "SEIWAL_ZOOKEEPER_PORT", value_name = "PORT")]
+    zookeeper_port: Option<u16>,
+    /// The budget for the block cache and write buffers, such as 2GiB [default: a quarter of the machine's]
+    #[arg(long, env = "SEIWAL_MEMORY", value_name = "SIZE")]
+    memory: Option<String>,
+    /// The longest that a write stays unflushed, and so in the log [default: 5m]
+    #[arg(long, env = "SEIWAL_FLUSH_AFTER", value_name = "TIME")]
+    flush_after: Option<String>,
+    /// How long an unused scanner is kept [default: 60s]
+    #[arg(long, env = "SEIWAL_SCANNER_LEASE", value_name = "TIME")]
+    scanner_lease: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum LogAddress {
+    Embedded,
+    Kafka(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) data: PathBuf,
+    pub(crate) log: LogAddress,
+    pub(crate) rpc: SocketAddr,
+    pub(crate) zookeeper: SocketAddr,
+    pub(crate) node: Config,
+}
+
+impl Flags {
+    pub(crate) fn resolve(self) -> Result<Settings> {
+        let file = match &self.config {
+            Some(path) => {
+                let read = || Ok::<Self, anyhow::Error>(toml::from_str(&std::fs::read_to_string(path)?)?);
+                read().with_context(|| format!("cannot read {}", path.display()))?
+            }
+            None => Self::default(),
+        };
+        let bind = self.bind.or(file.bind).unwrap_or(Ipv4Addr::LOCALHOST.into());
+        ensure!(
+            bind.is_loopback() || self.insecure || file.insecure,
+            "anyone who can reach {bind} could read and change everything; add --insecure if that is meant"
+        );
+        let host = match self.advertise.or(file.advertise) {
+            Some(host) => host,
+            None if bind.is_unspecified() => bail!("clients cannot dial {bind}; give the node's name with --advertise"),
+            None => bind.to_string(),
+        };
+        let cluster = self.cluster.or(file.cluster).unwrap_or_else(|| "seiwal".to_owned());
+        ensure!(
+            (1..=100).contains(&cluster.len())
+                && cluster.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)),
+            "--cluster takes 1 to 100 letters, digits, '-', '_' and '.', not '{cluster}'"
+        );
+        let port = self.port.or(file.port).unwrap_or(16020);
+        let node = Config {
+            cluster,
+            host,
+            port,
+            memory_bytes: memory(self.memory.or(file.memory))?,
+            flush_after: duration("flush-after", self.flush_after.or(file.flush_after), 300)?,
+            scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60)?,
+        };
+        Ok(Settings {
+            data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()),
+            log: log_address(self.log.or(file.log).as_deref().unwrap_or("embedded"))?,
+            rpc: (bind, port).into(),
+            zookeeper: (bind, self.zookeeper_port.or(file.zookeeper_port).unwrap_or(2181)).into(),
+            node,
+        })
+    }
+}
+
+fn log_address(text: &str) -> Result<LogAddress> {
+    match text.strip_prefix("kafka://").map(|brokers| brokers.trim_end_matches('/')) {
+        Some(brokers) if !brokers.is_empty() => Ok(LogAddress::Kafka(brokers.to_owned())),
+        _ if text == "embedded" => Ok(LogAddress::Embedded),
+        _ => bail!("--log takes `embedded` or kafka://HOST:PORT[,HOST:PORT], not '{text}'"),
+    }
+}
+
+fn memory(text: Option<String>) -> Result<usize> {
+    let Some(text) = text else {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        return Ok((total / 4).max(LEAST_MEMORY.as_u64()) as usize);
+    };
+    let size = text.parse::<ByteSize>().ok().filter(|&size| size >= LEAST_MEMORY);
+    Ok(size
+        .with_context(|| format!("--memory takes a size of {LEAST_MEMORY} or more, such as 2GiB, not '{text}'"))?
+        .as_u64() as usize)
+}
+
+fn duration(flag: &str, text: Option<String>, default_seconds: u64) -> Result<Duration> {
+    let Some(text) = text else { return Ok(Duration::from_secs(default_seconds)) };
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
+    let duration = humantime::parse_duration(&text).ok().filter(|duration| allowed.contains(duration));
+    duration.with_context(|| format!("--{flag} takes a time from 100ms to 24h, such as 30s, not '{text}'"))
+}
