@@ -4,6 +4,7 @@
 
 mod contract;
 mod embedded;
+mod kafka;
 mod task;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use embedded::{EmbeddedLog, EmbeddedOptions};
+pub use kafka::KafkaLog;
 
 /// A place in a partition. Positions are ordered, but neither dense nor comparable across incarnations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,0 +1,194 @@
+//! Creates, inspects, trims and deletes topics.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication, TopicResult};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::types::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use super::ffi::{self, Description, Failure};
+use super::settings::{self, PATIENCE};
+use crate::task::{self, Background};
+use crate::{Error, Incarnation};
+
+/// The limit for one blocking call. It also bounds how long one can hold up the runtime's shutdown.
+pub(super) const ATTEMPT: Duration = Duration::from_secs(3);
+
+/// How many blocking calls run at once, so that hundreds of partitions do not take hundreds of threads.
+const BLOCKING_CALLS: usize = 8;
+
+pub(super) struct Admin {
+    pub(super) brokers: Arc<str>,
+    client: Arc<Background<AdminClient<DefaultClientContext>>>,
+    blocking_calls: Semaphore,
+}
+
+impl Admin {
+    pub(super) async fn start(brokers: &str) -> Result<Self, Error> {
+        let config = settings::admin(brokers);
+        let unusable = |cause| Error::Unavailable(format!("cannot start a Kafka client: {cause}"));
+        let client = task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?;
+        Ok(Self { brokers: brokers.into(), client: Arc::new(client), blocking_calls: Semaphore::new(BLOCKING_CALLS) })
+    }
+
+    /// Creates a topic with safe settings, unless it exists.
+    pub(super) async fn create(&self, name: &str) -> Result<(), Error> {
+        self.persist(&format!("create topic {name}"), || async {
+            let client = self.client.clone();
+            let brokers = self.blocking(move || ffi::count_brokers(client.inner(), ATTEMPT)).await?;
+            let (replicas, settings) = settings::new_topic(brokers);
+            let mut topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas as i32));
+            topic.config = settings.iter().map(|(key, value)| (*key, value.as_str())).collect();
+            match outcome(self.client.create_topics([&topic], &options()).await?) {
+                Ok(()) if replicas < 3 => {
+                    tracing::info!("created topic {name} with a replication factor of {replicas}")
+                }
+                Ok(()) | Err(Code::TopicAlreadyExists) => {}
+                Err(code) => return Err(code.into()),
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn delete(&self, name: &str) -> Result<(), Error> {
+        self.persist(&format!("delete topic {name}"), || async {
+            let Some(doomed) = self.lookup(name).await? else { return Ok(()) };
+            match outcome(self.client.delete_topics(&[name], &options()).await?) {
+                Ok(()) | Err(Code::UnknownTopicOrPartition) => {}
+                Err(code) => return Err(code.into()),
+            }
+            // Brokers hear of it a moment after the controller.
+            while self.lookup(name).await?.is_some_and(|topic| topic.id == doomed.id) {
+                sleep(Duration::from_millis(10)).await;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn describe(&self, name: &str) -> Result<Description, Error> {
+        let topic = self.persist(&format!("describe topic {name}"), || self.lookup(name)).await?;
+        topic.ok_or_else(|| Error::Missing(name.to_owned()))
+    }
+
+    /// The id of a topic that is safe, and the size of the largest record that it takes.
+    pub(super) async fn inspect(&self, name: &str) -> Result<(Incarnation, usize), Error> {
+        let action = format!("read the settings of topic {name}");
+        let found = self.persist(&action, || async {
+            let Some(topic) = self.lookup(name).await? else { return Ok(None) };
+            let mut configs = self.client.describe_configs([&ResourceSpecifier::Topic(name)], &options()).await?;
+            // `rdkafka` turns a refusal, and a broker that has yet to hear of the topic, into an empty answer.
+            let config = configs.pop().transpose()?.filter(|config| !config.entries.is_empty());
+            let empty = || Failure::new(Code::NoEnt, "the broker lists none; is DescribeConfigs allowed?");
+            Ok(Some((topic, config.ok_or_else(empty)?)))
+        });
+        let (topic, config) = found.await?.ok_or_else(|| Error::Missing(name.to_owned()))?;
+        if topic.id.is_nil() {
+            return Err(Error::Unsafe(format!("the Kafka topic {name} has no id, which takes Kafka 2.8 or later")));
+        }
+        Ok((topic.id, settings::check_topic(name, &topic, &config)?))
+    }
+
+    /// The offsets that a topic holds.
+    pub(super) async fn kept(&self, name: &str) -> Result<Range<u64>, Error> {
+        self.persist(&format!("find the ends of topic {name}"), || async {
+            let (client, name) = (self.client.clone(), name.to_owned());
+            let (low, high) = self.blocking(move || Ok(client.inner().fetch_watermarks(&name, 0, ATTEMPT)?)).await?;
+            // The two are asked for separately, so a trim in between can cross them.
+            if (0..=high).contains(&low) { Ok(low as u64..high as u64) } else { Err(Code::OffsetNotAvailable.into()) }
+        })
+        .await
+    }
+
+    pub(super) async fn trim(&self, name: &str, keep: u64) -> Result<(), Error> {
+        self.persist(&format!("trim topic {name}"), || async {
+            let mut offsets = TopicPartitionList::new();
+            offsets.add_partition_offset(name, 0, Offset::Offset(keep as i64))?;
+            let trimmed = self.client.delete_records(&offsets, &options()).await?;
+            Ok(trimmed.find_partition(name, 0).ok_or(Code::BadMessage)?.error()?)
+        })
+        .await
+    }
+
+    /// A topic's description, or `None` if it surely does not exist.
+    async fn lookup(&self, name: &str) -> Result<Option<Description>, Failure> {
+        let (client, owned) = (self.client.clone(), name.to_owned());
+        match self.blocking(move || ffi::describe(client.inner(), &owned, ATTEMPT)).await {
+            Err(unknown) if unknown.code == Code::UnknownTopicOrPartition => {
+                // The broker may be behind. A dry run of creating the topic asks the controller, which is not.
+                let topic = NewTopic::new(name, 1, TopicReplication::Fixed(1));
+                match outcome(self.client.create_topics([&topic], &options().validate_only(true)).await?) {
+                    Err(code) if code == Code::TopicAlreadyExists || !is_final(code) => Err(unknown),
+                    _ => Ok(None),
+                }
+            }
+            described => described.map(Some),
+        }
+    }
+
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let _permit = self.blocking_calls.acquire().await;
+        let outcome = task::blocking(move || Ok(call())).await;
+        outcome.map_err(|cause| Failure::new(Code::Fail, cause))?
+    }
+
+    /// Repeats `attempt` until it succeeds, fails for good, or has taken [`PATIENCE`].
+    pub(super) async fn persist<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        action: &str,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let message = |failure| format!("cannot {action} (Kafka at {}): {failure}", self.brokers);
+        let mut last = Failure::new(Code::OperationTimedOut, "no answer");
+        let attempts = async {
+            let mut pause = Duration::from_millis(5);
+            loop {
+                match attempt().await {
+                    Ok(value) => return Ok(value),
+                    Err(failure) if is_final(failure.code) => return Err(Error::Invalid(message(failure))),
+                    Err(failure) => last = failure,
+                }
+                sleep(pause).await;
+                pause = Duration::from_millis(250).min(pause * 2);
+            }
+        };
+        timeout(PATIENCE, attempts).await.unwrap_or_else(|_| Err(Error::Unavailable(message(last))))
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(Duration::from_secs(5)))
+}
+
+/// The result of a request about one topic.
+fn outcome(mut results: Vec<TopicResult>) -> Result<(), Code> {
+    results.pop().ok_or(Code::BadMessage)?.map(drop).map_err(|(_, code)| code)
+}
+
+/// Whether Kafka refused a request without acting on it, and would again.
+pub(super) fn is_final(code: Code) -> bool {
+    matches!(
+        code,
+        Code::ClusterAuthorizationFailed
+            | Code::TopicAuthorizationFailed
+            | Code::TopicDeletionDisabled
+            | Code::PolicyViolation
+            | Code::InvalidTopic
+            | Code::InvalidConfig
+            | Code::InvalidRecord
+            | Code::InvalidTimestamp
+            | Code::MessageSizeTooLarge
+            | Code::MessageBatchTooLarge
+            | Code::UnsupportedFeature
+            | Code::UnsupportedVersion
+    )
+}

@@ -1,0 +1,178 @@
+//! A log in Kafka: each partition is a topic of the same name, with one partition.
+
+mod admin;
+mod ffi;
+mod logging;
+mod reader;
+mod settings;
+mod topic;
+mod witness;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rdkafka::types::RDKafkaErrorCode as Code;
+
+use self::admin::{ATTEMPT, Admin};
+use self::ffi::{Failure, Producer, ProducerTopic};
+use self::reader::KafkaReader;
+use self::settings::PATIENCE;
+use self::topic::Topic;
+use self::witness::{Verdict, Witness};
+use crate::contract::{self, Chain};
+use crate::{AppendError, Appended, Bounds, Error, Incarnation, Log, Partition, Position, Reader};
+
+/// A broker serves one request of a connection at a time, so partitions spread over a few producers. Each costs a
+/// thread per broker, and two more.
+const PRODUCERS: usize = 4;
+
+/// A log in a Kafka cluster. It acknowledges a record once every in-sync replica has it.
+pub struct KafkaLog {
+    admin: Arc<Admin>,
+    pool: Arc<Pool>,
+}
+
+impl KafkaLog {
+    /// Connects to `brokers`, given as `host:port,host:port`. Fails if none answers within 10 seconds.
+    pub async fn connect(brokers: &str) -> Result<Self, Error> {
+        check_brokers(brokers)?;
+        let admin = Arc::new(Admin::start(brokers).await?);
+        let pool = Arc::new(Pool { brokers: admin.brokers.clone(), producers: Mutex::default() });
+        let ping = || {
+            let pool = pool.clone();
+            admin.blocking(move || pool.least_used()?.ping(ATTEMPT))
+        };
+        admin.persist("reach any broker", ping).await?;
+        Ok(Self { admin, pool })
+    }
+}
+
+fn check_brokers(brokers: &str) -> Result<(), Error> {
+    let is_host =
+        |host: &str| !host.is_empty() && host.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:[]".contains(&b));
+    let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
+    let is_address =
+        |broker: &str| broker.trim().rsplit_once(':').is_some_and(|(host, port)| is_host(host) && is_port(port));
+    if brokers.split(',').all(is_address) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!("{brokers:?} is not a list of Kafka brokers: expected HOST:PORT[,HOST:PORT]")))
+}
+
+#[async_trait]
+impl Log for KafkaLog {
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
+    async fn create(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
+        match self.open(name).await {
+            Err(Error::Missing(_)) => self.admin.create(name).await?,
+            opened => return opened,
+        }
+        self.open(name).await
+    }
+
+    async fn open(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
+        contract::check_name(name)?;
+        let (id, max_record_bytes) = self.admin.inspect(name).await?;
+        let topic = Arc::new(Topic::new(self.admin.clone(), name, id));
+        let attach = || {
+            let (pool, name) = (self.pool.clone(), topic.name.clone());
+            self.admin.blocking(move || pool.least_used()?.topic(&name, ATTEMPT))
+        };
+        let sender = self.admin.persist(&format!("find the leader of topic {name}"), attach).await?;
+        Ok(Arc::new(KafkaPartition { topic, sender, max_record_bytes, chain: Chain::default() }))
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), Error> {
+        contract::check_name(name)?;
+        self.admin.delete(name).await
+    }
+}
+
+struct Pool {
+    brokers: Arc<str>,
+    producers: Mutex<Vec<Arc<Producer<Witness>>>>,
+}
+
+impl Pool {
+    /// The producer with the fewest partitions, started now if all are in use and there is room for another. Blocks.
+    fn least_used(&self) -> Result<Arc<Producer<Witness>>, Failure> {
+        let mut producers = self.producers.lock();
+        if let Some(producer) = producers.iter().min_by_key(|producer| Arc::strong_count(producer))
+            && (Arc::strong_count(producer) == 1 || producers.len() == PRODUCERS)
+        {
+            return Ok(producer.clone());
+        }
+        let producer = Producer::start(&settings::producer(&self.brokers), Witness::default())?;
+        producers.push(producer.clone());
+        Ok(producer)
+    }
+}
+
+struct KafkaPartition {
+    topic: Arc<Topic>,
+    sender: ProducerTopic<Witness>,
+    max_record_bytes: usize,
+    chain: Chain,
+}
+
+impl KafkaPartition {
+    async fn send(&self, record: Bytes) -> Result<(u64, u64), AppendError> {
+        contract::check_size(&self.topic.name, &record, self.max_record_bytes)?;
+        self.topic.check_known().map_err(AppendError::Rejected)?;
+        let (ticket, verdict) = self.sender.producer.observer().ticket();
+        self.sender.send(record, ticket);
+        // librdkafka gives up first, and then knows more. It looks for expired records once a second.
+        let verdict = tokio::time::timeout(PATIENCE + Duration::from_secs(3), verdict).await.ok().and_then(Result::ok);
+        match verdict.unwrap_or_else(|| Verdict::InDoubt(Code::MessageTimedOut.into())) {
+            Verdict::Stored { stretch, offset } => Ok((stretch, offset)),
+            Verdict::Refused(failure) => Err(AppendError::Rejected(self.explain(&failure).await)),
+            Verdict::InDoubt(failure) => Err(AppendError::Unknown(self.explain(&failure).await)),
+        }
+    }
+
+    /// Boxed, so that the future of every append does not carry room for it.
+    async fn explain(&self, failure: &Failure) -> Error {
+        Box::pin(self.topic.explain("append to", failure)).await
+    }
+}
+
+#[async_trait]
+impl Partition for KafkaPartition {
+    fn incarnation(&self) -> Incarnation {
+        self.topic.id
+    }
+
+    fn max_record_bytes(&self) -> usize {
+        self.max_record_bytes
+    }
+
+    async fn append(&self, record: Bytes) -> Result<Appended, AppendError> {
+        self.chain.extend(self.send(record).await)
+    }
+
+    async fn bounds(&self) -> Result<Bounds, Error> {
+        Ok(self.topic.extent().await?.bounds())
+    }
+
+    async fn read(&self, from: Option<Position>) -> Result<Box<dyn Reader>, Error> {
+        let start = self.topic.extent().await?.start(from)?;
+        Ok(Box::new(KafkaReader::open(self.topic.clone(), start).await?))
+    }
+
+    async fn trim(&self, keep: Position) -> Result<(), Error> {
+        match self.topic.extent().await?.trim(keep)? {
+            Some(keep) => self.topic.admin.trim(&self.topic.name, keep).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn audit(&self) -> Result<Incarnation, Error> {
+        self.topic.audit().await
+    }
+}

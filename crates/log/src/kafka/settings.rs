@@ -1,0 +1,137 @@
+//! The settings of our clients and topics, and which topic settings are refused.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::admin::ConfigResource;
+use rdkafka::config::RDKafkaLogLevel;
+
+use super::ffi::Description;
+use crate::Error;
+use crate::contract::MAX_RECORD_BYTES;
+
+/// How long a call keeps trying.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// More than Kafka's framing adds to a batch of one record without key or headers.
+const FRAMING_BYTES: usize = 128;
+
+/// Settings that a topic must have, and what any other value could do.
+const REQUIRED: [(&str, &str, &str); 4] = [
+    ("cleanup.policy", "delete", "compaction removes records"),
+    ("retention.ms", "-1", "the broker deletes old records that are still needed"),
+    ("retention.bytes", "-1", "the broker deletes old records that are still needed"),
+    ("unclean.leader.election.enable", "false", "a stale replica can become leader and drop acknowledged records"),
+];
+
+const MIN_IN_SYNC: &str = "min.insync.replicas";
+
+fn client(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
+    let common = [
+        ("bootstrap.servers", brokers),
+        ("client.id", "seiwal"),
+        ("allow.auto.create.topics", "false"),
+        ("enable.metrics.push", "false"),
+        ("socket.nagle.disable", "true"),
+        ("socket.keepalive.enable", "true"),
+        ("socket.connection.setup.timeout.ms", "3000"),
+        ("socket.timeout.ms", "7000"),
+        ("reconnect.backoff.ms", "20"),
+        ("reconnect.backoff.max.ms", "500"),
+        ("retry.backoff.ms", "10"),
+        ("retry.backoff.max.ms", "200"),
+        // A leader that is cut off from its cluster reports no error, so only asking finds its successor.
+        ("topic.metadata.refresh.interval.ms", "5000"),
+        ("topic.metadata.propagation.max.ms", "3000"),
+    ];
+    let mut config = ClientConfig::new();
+    for &(key, value) in common.iter().chain(settings) {
+        config.set(key, value);
+    }
+    config
+}
+
+pub(super) fn admin(brokers: &str) -> ClientConfig {
+    // `rdkafka` queues this client's log lines and never takes them out. Its calls return their errors anyway.
+    let mut config = client(brokers, &[("isolation.level", "read_uncommitted"), ("log_level", "0")]);
+    config.set_log_level(RDKafkaLogLevel::Emerg);
+    config
+}
+
+pub(super) fn producer(brokers: &str) -> ClientConfig {
+    let settings = [
+        ("acks", "all"),
+        // Readers drop repeated records, so idempotence would only add fatal states and acknowledgements without offsets.
+        ("enable.idempotence", "false"),
+        // Callers fill their own records. One to a request keeps each within the topic's limit, and its fate its own.
+        ("linger.ms", "0"),
+        ("batch.num.messages", "1"),
+        ("message.max.bytes", &(MAX_RECORD_BYTES + FRAMING_BYTES).to_string()),
+        ("message.timeout.ms", &PATIENCE.as_millis().to_string()),
+        ("request.timeout.ms", "5000"),
+        ("queue.buffering.max.kbytes", "262144"),
+    ];
+    client(brokers, &settings)
+}
+
+pub(super) fn consumer(brokers: &str) -> ClientConfig {
+    let settings = [
+        ("auto.offset.reset", "error"),
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("isolation.level", "read_uncommitted"),
+        ("check.crcs", "true"),
+        ("fetch.wait.max.ms", "500"),
+        ("fetch.error.backoff.ms", "50"),
+        ("fetch.queue.backoff.ms", "5"),
+        ("fetch.max.bytes", "4194304"),
+        ("max.partition.fetch.bytes", "4194304"),
+        ("queued.max.messages.kbytes", "8192"),
+        ("queued.min.messages", "20000"),
+    ];
+    client(brokers, &settings)
+}
+
+/// How many of a topic's replicas must hold a record before it is acknowledged.
+fn least_in_sync(replicas: usize) -> usize {
+    replicas.min(2)
+}
+
+/// The number of replicas and the settings of a new topic.
+pub(super) fn new_topic(brokers: usize) -> (usize, Vec<(&'static str, String)>) {
+    let replicas = brokers.clamp(1, 3);
+    let mut settings: Vec<_> = REQUIRED.iter().map(|&(key, value, _)| (key, value.to_owned())).collect();
+    settings.push((MIN_IN_SYNC, least_in_sync(replicas).to_string()));
+    // A broker frees disk by whole segments.
+    settings.push(("segment.bytes", (64 << 20).to_string()));
+    (replicas, settings)
+}
+
+/// Refuses an unsafe topic, naming every fault. Returns the size of the largest record that it takes.
+pub(super) fn check_topic(name: &str, topic: &Description, config: &ConfigResource) -> Result<usize, Error> {
+    let unknown = |key| Error::Unavailable(format!("Kafka does not tell the setting {key} of topic {name}"));
+    let get = |key| config.get(key).and_then(|entry| entry.value.as_deref()).ok_or_else(|| unknown(key));
+    let number = |key| get(key)?.parse::<usize>().map_err(|_| unknown(key));
+
+    let mut faults = Vec::new();
+    if topic.partitions != 1 {
+        faults.push(format!("it has {} partitions and must have 1", topic.partitions));
+    }
+    for (key, required, danger) in REQUIRED {
+        let value = get(key)?;
+        if value != required {
+            faults.push(format!("{key} is {value} and must be {required}, or {danger}"));
+        }
+    }
+    let (in_sync, replicas) = (number(MIN_IN_SYNC)?, topic.replicas);
+    if in_sync < least_in_sync(replicas) {
+        faults.push(format!("{MIN_IN_SYNC} is {in_sync}, so only one of {replicas} replicas may hold a record"));
+    } else if in_sync > replicas {
+        faults.push(format!("{MIN_IN_SYNC} is {in_sync}, which a replication factor of {replicas} cannot meet"));
+    }
+    if !faults.is_empty() {
+        return Err(Error::Unsafe(format!("the Kafka topic {name} is unsafe as a log: {}", faults.join("; "))));
+    }
+    let batch = number("max.message.bytes")?.min(number("segment.bytes")?);
+    Ok(batch.saturating_sub(FRAMING_BYTES).min(MAX_RECORD_BYTES))
+}
