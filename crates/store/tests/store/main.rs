@@ -1,0 +1,7 @@
+//! Tests of the store through its public interface.
+
+mod cases;
+mod harness;
+mod model;
+mod property;
+mod random;

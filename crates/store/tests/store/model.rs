@@ -1,0 +1,201 @@
+//! The reference: mutations applied to a map one at a time, in stamp order. It keeps every marker for ever, and shares
+//! no logic with the store.
+
+use std::collections::BTreeMap;
+use std::ops::RangeBounds;
+
+use bytes::Bytes;
+use seiwal_model::edit::Kind;
+use seiwal_model::outcome::Verdict;
+use seiwal_model::query::{Query, RowRange};
+use seiwal_model::{Edit, Family, Mutation, Rules, Step, TimeRange};
+
+use crate::harness::Cell;
+
+#[derive(Clone)]
+struct Version {
+    timestamp: i64,
+    value: Bytes,
+    ttl_ms: Option<u64>,
+}
+
+#[derive(Clone)]
+struct Marker {
+    /// `None` for the whole family.
+    qualifier: Option<Bytes>,
+    timestamps: std::ops::RangeInclusive<i64>,
+    server_time: bool,
+    until_ms: i64,
+}
+
+/// One family of one row. Versions are newest first.
+#[derive(Clone, Default)]
+struct Slice {
+    columns: BTreeMap<Bytes, Vec<Version>>,
+    markers: Vec<Marker>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Model {
+    families: BTreeMap<u32, (Bytes, Rules)>,
+    slices: BTreeMap<(Bytes, u32), Slice>,
+    pub(crate) now_ms: i64,
+}
+
+fn expire(versions: &mut Vec<Version>, rules: Rules, now_ms: i64) {
+    let mut rank = 0;
+    versions.retain(|version| {
+        rank += 1;
+        rank <= rules.min_versions || rules.ttl_ms.is_none_or(|ttl| version.timestamp + ttl as i64 >= now_ms)
+    });
+}
+
+impl Model {
+    /// Lets time pass, through each moment at which a cell's own TTL ends.
+    pub(crate) fn advance(&mut self, clock_ms: u64) {
+        let (before, now) = (self.now_ms, self.now_ms.max(clock_ms as i64));
+        self.now_ms = now;
+        for ((_, family), slice) in &mut self.slices {
+            let rules = self.families[family].1;
+            let end = |version: &Version| version.ttl_ms.map_or(i64::MAX, |ttl| version.timestamp + ttl as i64);
+            for versions in slice.columns.values_mut() {
+                while let Some(first) = versions.iter().map(end).min().filter(|&first| first < now) {
+                    let moment = first.max(before - 1);
+                    expire(versions, rules, moment);
+                    versions.retain(|version| end(version) > moment);
+                }
+                expire(versions, rules, now);
+            }
+        }
+    }
+
+    pub(crate) fn alter(&mut self, families: &[Family]) {
+        self.families =
+            families.iter().map(|family| (family.id, (family.name.clone(), family.rules().unwrap()))).collect();
+        self.slices.retain(|(_, family), _| self.families.contains_key(family));
+        for ((_, family), slice) in &mut self.slices {
+            slice
+                .columns
+                .values_mut()
+                .for_each(|versions| versions.truncate(self.families[family].1.max_versions as usize));
+        }
+        self.advance(0);
+    }
+
+    fn newest(&self, row: &Bytes, family: u32, qualifier: &Bytes, time: Option<TimeRange>) -> Option<Version> {
+        let versions = self.slices.get(&(row.clone(), family))?.columns.get(qualifier)?;
+        versions.iter().find(|version| time.is_none_or(|time| time.contains(version.timestamp))).cloned()
+    }
+
+    /// Returns the verdict, and the results of increments and appends.
+    pub(crate) fn apply(&mut self, mutation: &Mutation) -> (Verdict, Vec<Bytes>) {
+        let backup = self.slices.clone();
+        self.try_apply(mutation).map(|results| (Verdict::Applied, results)).unwrap_or_else(|verdict| {
+            self.slices = backup;
+            (verdict, Vec::new())
+        })
+    }
+
+    fn try_apply(&mut self, mutation: &Mutation) -> Result<Vec<Bytes>, Verdict> {
+        let mut default_time = self.now_ms;
+        if let Some(condition) = &mutation.condition {
+            self.families.get(&condition.family).ok_or(Verdict::NoSuchFamily)?;
+            let found = self.newest(&mutation.row, condition.family, &condition.qualifier, condition.time);
+            if !condition.holds(found.as_ref().map(|version| &version.value[..])) {
+                return Err(Verdict::ConditionFailed);
+            }
+            default_time = default_time.max(found.map_or(0, |version| version.timestamp));
+        }
+        let mut results = Vec::new();
+        for step in &mutation.steps {
+            for edit in &step.edits {
+                results.extend(self.edit(&mutation.row, step, edit, default_time)?);
+                self.advance(0);
+            }
+        }
+        Ok(results)
+    }
+
+    fn edit(&mut self, row: &Bytes, step: &Step, edit: &Edit, default_time: i64) -> Result<Option<Bytes>, Verdict> {
+        let rules = self.families.get(&edit.family).ok_or(Verdict::NoSuchFamily)?.1;
+        let (kind, now) = (edit.kind(), self.now_ms);
+        let old = self.newest(row, edit.family, &edit.qualifier, step.time.filter(|_| edit.accumulates()));
+        let slice = self.slices.entry((row.clone(), edit.family)).or_default();
+        let mut server_time = edit.timestamp.is_none();
+        let mut new = Version {
+            timestamp: edit.timestamp.unwrap_or(default_time),
+            value: edit.value.clone(),
+            ttl_ms: step.ttl_ms,
+        };
+        match (kind, old) {
+            (Kind::Increment | Kind::Append, Some(old)) => {
+                let number = |bytes: &Bytes| bytes[..].try_into().map(i64::from_be_bytes).map_err(|_| Verdict::Invalid);
+                new.value = match kind {
+                    Kind::Append => [old.value, new.value].concat().into(),
+                    _ => number(&old.value)?.wrapping_add(number(&new.value)?).to_be_bytes().to_vec().into(),
+                };
+                new.timestamp = if old.timestamp > now { old.timestamp + 1 } else { now };
+                (new.ttl_ms, server_time) = (new.ttl_ms.or(old.ttl_ms), true);
+            }
+            (Kind::DeleteVersion, Some(old)) if server_time => new.timestamp = old.timestamp,
+            (Kind::DeleteVersion, None) if server_time => return Ok(None),
+            _ => {}
+        }
+        let covers = |marker: &Marker, qualifier: &Bytes, timestamp: i64| {
+            marker.qualifier.as_ref().is_none_or(|own| own == qualifier) && marker.timestamps.contains(&timestamp)
+        };
+        if matches!(kind, Kind::Put | Kind::Increment | Kind::Append) {
+            let is_active = |marker: &&Marker| now < marker.until_ms && !(marker.server_time && server_time);
+            if !slice.markers.iter().filter(is_active).any(|marker| covers(marker, &edit.qualifier, new.timestamp)) {
+                let versions = slice.columns.entry(edit.qualifier.clone()).or_default();
+                versions.retain(|version| version.timestamp != new.timestamp);
+                versions.push(new.clone());
+                versions.sort_by_key(|version| -version.timestamp);
+                versions.truncate(rules.max_versions as usize);
+            }
+            return Ok(edit.accumulates().then_some(new.value));
+        }
+        let oldest = if matches!(kind, Kind::DeleteColumn | Kind::DeleteFamily) { 0 } else { new.timestamp };
+        let marker = Marker {
+            qualifier: matches!(kind, Kind::DeleteColumn | Kind::DeleteVersion).then(|| edit.qualifier.clone()),
+            timestamps: oldest..=new.timestamp,
+            server_time,
+            until_ms: now + rules.delete_window_ms as i64,
+        };
+        for (qualifier, versions) in &mut slice.columns {
+            versions.retain(|version| !covers(&marker, qualifier, version.timestamp));
+        }
+        slice.markers.push(marker);
+        Ok(None)
+    }
+
+    pub(crate) fn read(&self, range: &RowRange, query: &Query) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        for ((row, family), slice) in &self.slices {
+            let name = &self.families[family].0;
+            let asked = query.columns.iter().find(|(family, _)| family == name).map(|(_, qualifiers)| qualifiers);
+            if !(range.low.clone(), range.high.clone()).contains(row) || (asked.is_none() && !query.columns.is_empty())
+            {
+                continue;
+            }
+            for (qualifier, versions) in &slice.columns {
+                if asked.is_none_or(|asked| asked.is_empty() || asked.contains(qualifier)) {
+                    let found = versions
+                        .iter()
+                        .filter(|version| query.time.contains(version.timestamp))
+                        .take(query.max_versions);
+                    cells.extend(
+                        found.map(|one| {
+                            (row.clone(), name.clone(), qualifier.clone(), one.timestamp, one.value.clone())
+                        }),
+                    );
+                }
+            }
+        }
+        cells.sort_by(|one, other| {
+            let rows = if range.reversed { other.0.cmp(&one.0) } else { one.0.cmp(&other.0) };
+            rows.then(one.1.cmp(&other.1))
+        });
+        cells
+    }
+}
