@@ -126,9 +126,11 @@ impl Pager {
                 cells = (1..cells).find(|&count| bytes + self.row.size_of_first(count) >= cut_above).unwrap_or(cells);
             }
             sink.result(&self.row, cells);
+            let is_complete = cells == self.row.len();
             results += 1;
-            rows += usize::from(cells == self.row.len());
-            bytes += self.row.size_of_first(cells);
+            rows += usize::from(is_complete);
+            // Java puts a row together only if a piece that was cut for its size is the last of its page.
+            bytes = if is_complete || cells == self.batch { bytes + self.row.size_of_first(cells) } else { usize::MAX };
             self.row.skip(cells);
         }
     }

@@ -81,7 +81,13 @@ fn translate(source: &str, mut flags: i32) -> Result<String, String> {
                 }
                 'Z' => out += &at_last_line_end,
                 c @ ('<' | '>') => out.push(c),
-                c @ ('h' | 'H' | 'v' | 'V' | 'p' | 'P' | '0') => {
+                c @ ('p' | 'P') => {
+                    let braced = rest.as_str().strip_prefix('{').and_then(|text| text.split_once('}'));
+                    let (name, after) = braced.ok_or(r"\p in a regular expression needs a name in braces")?;
+                    out += &named_class(name, c == 'P')?;
+                    rest = after.chars();
+                }
+                c @ ('h' | 'H' | 'v' | 'V' | '0') => {
                     return Err(format!(r"\{c} in the regular expression '{source}' is not supported"));
                 }
                 c => out.extend(['\\', c]),
@@ -115,6 +121,17 @@ fn translate(source: &str, mut flags: i32) -> Result<String, String> {
     Ok(out)
 }
 
+/// A POSIX class, which in Java holds only ASCII, or a general category of Unicode.
+fn named_class(name: &str, is_negated: bool) -> Result<String, String> {
+    const POSIX: &str = "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
+    let members = match name {
+        _ if POSIX.split(' ').any(|known| known == name) => format!("[:{}:]", name.to_lowercase()),
+        _ if name.len() <= 2 => format!(r"\p{{{name}}}"),
+        _ => return Err(format!(r"\p{{{name}}} in a regular expression is not supported")),
+    };
+    Ok(format!("[{}{members}]", if is_negated { "^" } else { "" }))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -133,6 +150,7 @@ mod tests {
             (r"\Qa.b\E+", 0, "axb", false),
             (r"(a+)-\1(?!x)", CASE_INSENSITIVE, "AA-AA", true),
             ("[.$]", 0, "a", false),
+            (r"^\P{Alpha}\p{L}[\p{Digit}x]$", 0, "éé1", true),
         ] {
             let pattern = Pattern::new(source, flags, "UTF-8").unwrap();
             assert_eq!(pattern.is_found_in(text.as_bytes()), Ok(found), "{source} in {text:?}");
@@ -141,7 +159,7 @@ mod tests {
 
     #[test]
     fn what_would_be_misread_is_refused() {
-        for source in [r"\h", r"\p{Alpha}", "a(?s).", "(", "\\"] {
+        for source in [r"\h", r"\p{InGreek}", "a(?s).", "(", "\\"] {
             assert!(Pattern::new(source, 0, "UTF-8").is_err(), "{source}");
         }
     }
