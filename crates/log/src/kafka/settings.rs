@@ -61,7 +61,7 @@ pub(super) fn admin(brokers: &str) -> ClientConfig {
 pub(super) fn producer(brokers: &str) -> ClientConfig {
     let settings = [
         ("acks", "all"),
-        // Readers drop repeated records, so idempotence would only add fatal states and acknowledgements without offsets.
+        // Callers drop repeated records, so idempotence would only add fatal states and answers without offsets.
         ("enable.idempotence", "false"),
         // Callers fill their own records. One to a request keeps each within the topic's limit, and its fate its own.
         ("linger.ms", "0"),
