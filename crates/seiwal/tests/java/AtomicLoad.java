@@ -27,7 +27,8 @@ final class AtomicLoad extends Workload {
         if (!table.checkAndMutate(claim).isSuccess()) {
             // The client's retry has no nonce, so it finds its own first attempt in the way.
             String found = values(table.get(new Get(row)));
-            require(found.equals("a:draft=x a:q=mine"), () -> "the claim of " + key + " was refused over [" + found + "]");
+            require(found.equals("a:draft=x a:q=mine"),
+                    () -> "the claim of " + key + " was refused over [" + found + "]");
             repeated++;
         }
         table.mutateRow(RowMutations.of(
@@ -47,6 +48,7 @@ final class AtomicLoad extends Workload {
 
     @Override
     String totals() {
-        return 2 * finished + " checkAndMutates (" + repeated + " met their own first attempt), " + finished + " RowMutations";
+        return 2 * finished + " checkAndMutates (" + repeated + " met their own first attempt), " + finished
+                + " RowMutations";
     }
 }

@@ -55,7 +55,8 @@ public class BatchTest extends ClientTest {
                 new Get(row).addFamily(V).readAllVersions(),
                 new Get(row).setFilter(new KeyOnlyFilter())));
         assertEquals(
-                List.of("a:q=1", "", "v:q=new v:q=old", "a:q= v:q="), Stream.of(results).map(Notation::values).toList());
+                List.of("a:q=1", "", "v:q=new v:q=old", "a:q= v:q="),
+                Stream.of(results).map(Notation::values).toList());
     }
 
     @Test

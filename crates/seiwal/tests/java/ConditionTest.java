@@ -117,7 +117,8 @@ public class ConditionTest extends ClientTest {
     @Test
     public void guardsAnIncrement() throws Exception {
         String sum = "b:r=" + text(Bytes.toBytes(3L));
-        assertGuarded((condition, key) -> condition.build(new Increment(key).addColumn(B, R, 3)), sum, "b:q=old " + sum);
+        assertGuarded(
+                (condition, key) -> condition.build(new Increment(key).addColumn(B, R, 3)), sum, "b:q=old " + sum);
     }
 
     @Test

@@ -47,7 +47,8 @@ public class CounterTest extends ClientTest {
         write("a:other=x");
         table.incrementColumnValue(row, B, Q, 10);
         Result result = table.increment(new Increment(row).addColumn(B, Q, 1).addColumn(A, R, 2).addColumn(A, Q, 3));
-        assertEquals(List.of(3L, 2L, 11L), cells(result).stream().map(CellUtil::cloneValue).map(Bytes::toLong).toList());
+        assertEquals(
+                List.of(3L, 2L, 11L), cells(result).stream().map(CellUtil::cloneValue).map(Bytes::toLong).toList());
         assertEquals(versions(table.get(new Get(row).addColumn(A, Q).addColumn(A, R).addFamily(B))), versions(result));
     }
 
@@ -62,7 +63,8 @@ public class CounterTest extends ClientTest {
 
     @Test
     public void resultsCanBeSwitchedOff() throws Exception {
-        assertEquals("", valuesOrNothing(table.increment(new Increment(row).addColumn(A, Q, 4).setReturnResults(false))));
+        assertEquals(
+                "", valuesOrNothing(table.increment(new Increment(row).addColumn(A, Q, 4).setReturnResults(false))));
         assertEquals("", valuesOrNothing(table.append(new Append(row).addColumn(B, Q, R).setReturnResults(false))));
         assertEquals(4, counter(row));
         assertArrayEquals(R, table.get(new Get(row)).getValue(B, Q));

@@ -155,7 +155,8 @@ public final class CrashLoad extends Notation {
                 }
             }
         }
-        expected.keySet().stream().sorted().forEach(key -> problems.add("row " + key + " was acknowledged, but is missing"));
+        expected.keySet().stream().sorted()
+                .forEach(key -> problems.add("row " + key + " was acknowledged, but is missing"));
         return problems;
     }
 }

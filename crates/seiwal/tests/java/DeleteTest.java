@@ -65,7 +65,8 @@ public class DeleteTest extends ClientTest {
 
     @Test
     public void severalKindsAtOnce() throws Exception {
-        assertLeaves("v:q@2=y", new Delete(row).addFamily(A).addColumn(V, Q, 3).addFamilyVersion(V, 1).addColumns(V, R));
+        assertLeaves(
+                "v:q@2=y", new Delete(row).addFamily(A).addColumn(V, Q, 3).addFamilyVersion(V, 1).addColumns(V, R));
     }
 
     @Test

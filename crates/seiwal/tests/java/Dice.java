@@ -25,7 +25,12 @@ final class Dice extends Notation {
     private static final List<String> ROWS =
             words("\\x00 a aa ab b b\\x00 ba b\\xFF c c\\x00 ca d da \\xFF \\xFF\\xFF").toList();
     private static final List<String> GAPS = words("\\x00\\x00 ac bb cc cd e").toList();
-    private static final List<String> QUALIFIERS = List.of("", "\\x00", NUMBER, "q", "qa", "qb", "r", "\\xFF");
+
+    /**
+     * None is empty. Such a cell sorts among its family's delete markers, and a filter that seeks onward from it makes
+     * HBase miss the rest of them and return deleted cells until the next flush.
+     */
+    private static final List<String> QUALIFIERS = List.of("\\x00", NUMBER, "q", "qa", "qb", "r", "\\xFF");
     private static final List<String> VALUES = List.of("", "\\x00", "a", "ab", "AB", "b", "bab", "c");
 
     /** Timestamps come from a window this wide, which slides so that old deletes do not hide every new put. */

@@ -1,6 +1,7 @@
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
 import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
@@ -24,7 +25,9 @@ public final class Differential extends Notation {
     /** One cluster, with its table. */
     private record Side(Admin admin, Table table) {
         static Side open(String quorum) throws IOException {
-            Connection connection = ConnectionFactory.createConnection(Cluster.throughZooKeeper(quorum));
+            Configuration settings = Cluster.throughZooKeeper(quorum);
+            settings.setInt("hbase.client.retries.number", 4);
+            Connection connection = ConnectionFactory.createConnection(settings);
             TableName name = TableName.valueOf(Tables.uniqueName());
             ColumnFamilyDescriptorBuilder[] families = Dice.FAMILIES.stream()
                     .map(family -> Tables.family(family).setMaxVersions(Integer.MAX_VALUE))
@@ -91,7 +94,8 @@ public final class Differential extends Notation {
             }
             compare(dice.below(5) < 2 ? writes.next() : reads.next());
         }
-        compare(Described.of(table -> rows(Tables.scan(table, new Scan().readAllVersions()), Notation::versions), "everything"));
+        compare(Described.of(
+                table -> rows(Tables.scan(table, new Scan().readAllVersions()), Notation::versions), "everything"));
         for (Side side : List.of(a, b)) {
             Tables.drop(side.admin(), side.table().getName());
         }

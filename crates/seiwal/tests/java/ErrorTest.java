@@ -45,7 +45,8 @@ public class ErrorTest extends ClientTest {
         assertFails(TableNotFoundException.class, () -> admin.deleteTable(absent));
         assertFails(TableNotFoundException.class, () -> admin.truncateTable(absent, false));
         assertFails(TableNotFoundException.class, () -> admin.flush(absent));
-        assertFails(TableNotFoundException.class, () -> admin.modifyTable(Tables.schema(absent, Tables.family("a")).build()));
+        assertFails(TableNotFoundException.class,
+                () -> admin.modifyTable(Tables.schema(absent, Tables.family("a")).build()));
         assertFails(TableNotFoundException.class, () -> admin.addColumnFamily(absent, family));
         assertFails(TableNotFoundException.class, () -> admin.modifyColumnFamily(absent, family));
         assertFails(TableNotFoundException.class, () -> admin.deleteColumnFamily(absent, A));

@@ -84,7 +84,8 @@ public class LocationTest extends ClientTest {
 
     @Test
     public void metaItselfCanBeLocated() throws Exception {
-        List<HRegionLocation> locations = client.table(TableName.META_TABLE_NAME).getRegionLocator().getAllRegionLocations();
+        List<HRegionLocation> locations =
+                client.table(TableName.META_TABLE_NAME).getRegionLocator().getAllRegionLocations();
         assertEquals("[,)", join(locations, location -> range(location.getRegion())));
         assertTrue(locations.get(0).getRegion().isMetaRegion());
         assertTrue(admin.tableExists(TableName.META_TABLE_NAME));

@@ -70,7 +70,8 @@ public class PutGetTest extends ClientTest {
     public void qualifiersSortAsUnsignedBytes() throws Exception {
         write("a:\\xFF\\xFF=8 a:\\xFF=7 a:\\x80=6 a:\\x7F=5 a:\\x01=4 a:\\x00\\xFF=3 a:\\x00\\x00=2 a:\\x00=1");
         assertEquals(
-                "a:\\x00=1 a:\\x00\\x00=2 a:\\x00\\xFF=3 a:\\x01=4 a:\\x7F=5 a:\\x80=6 a:\\xFF=7 a:\\xFF\\xFF=8", read());
+                "a:\\x00=1 a:\\x00\\x00=2 a:\\x00\\xFF=3 a:\\x01=4 a:\\x7F=5 a:\\x80=6 a:\\xFF=7 a:\\xFF\\xFF=8",
+                read());
     }
 
     @Test

@@ -82,7 +82,8 @@ final class RandomFilters extends Notation {
             case 10 -> {
                 List<String> prefixes = dice.some(3, dice::qualifier);
                 byte[][] operands = prefixes.stream().map(Notation::bytes).toArray(byte[][]::new);
-                yield named(new MultipleColumnPrefixFilter(operands), prefixes.stream().map(RandomFilters::quoted).toArray());
+                yield named(new MultipleColumnPrefixFilter(operands),
+                        prefixes.stream().map(RandomFilters::quoted).toArray());
             }
             case 11 -> {
                 // With seek hints, HBase jumps over delete markers and returns deleted cells until it flushes.
@@ -126,7 +127,8 @@ final class RandomFilters extends Notation {
                 yield new Comparison(equality, new RegexStringComparator(pattern), "regex " + quoted(pattern));
             }
             case 3, 4 ->
-                new Comparison(dice.operator(), new BinaryPrefixComparator(bytes(operand)), "prefix " + quoted(operand));
+                new Comparison(
+                        dice.operator(), new BinaryPrefixComparator(bytes(operand)), "prefix " + quoted(operand));
             default -> new Comparison(dice.operator(), new BinaryComparator(bytes(operand)), quoted(operand));
         };
     }
@@ -137,7 +139,8 @@ final class RandomFilters extends Notation {
         boolean withLow = dice.oneIn(2);
         boolean withHigh = dice.oneIn(2);
         Filter filter =
-                new ColumnRangeFilter(low == null ? null : bytes(low), withLow, high == null ? null : bytes(high), withHigh);
+                new ColumnRangeFilter(
+                        low == null ? null : bytes(low), withLow, high == null ? null : bytes(high), withHigh);
         return named(filter, quoted(low), "inclusive=" + withLow, quoted(high), "inclusive=" + withHigh);
     }
 
@@ -159,7 +162,8 @@ final class RandomFilters extends Notation {
                 ? new Comparison(dice.operator(), new LongComparator(number), "long " + number)
                 : comparison(dice.value());
         SingleColumnValueFilter filter = dice.oneIn(3)
-                ? new SingleColumnValueExcludeFilter(bytes(family), bytes(qualifier), test.operator(), test.comparator())
+                ? new SingleColumnValueExcludeFilter(
+                        bytes(family), bytes(qualifier), test.operator(), test.comparator())
                 : new SingleColumnValueFilter(bytes(family), bytes(qualifier), test.operator(), test.comparator());
         filter.setFilterIfMissing(dice.oneIn(2));
         filter.setLatestVersionOnly(!dice.oneIn(3));

@@ -85,7 +85,7 @@ final class RandomReads extends Notation {
             scan.setLimit(1 + dice.below(5));
             options.add("limit=" + scan.getLimit());
         } else if (dice.oneIn(3) && !(scan.hasFilter() && scan.getFilter().hasFilterRow())) {
-            // The client miscounts a limit over batches, and refuses a batch under a filter that judges whole rows.
+            // HBase miscounts a limit over batches, and its client refuses batches under a filter of whole rows.
             scan.setBatch(1 + dice.below(6));
             options.add("batch=" + scan.getBatch());
         }
@@ -98,18 +98,22 @@ final class RandomReads extends Notation {
             options.add("maxResultSize=" + scan.getMaxResultSize());
         }
         // A scanner changes the scan that it is given.
-        return Described.of(table -> rows(Tables.scan(table, new Scan(scan)), Notation::versions), "scan", options.toArray());
+        return Described.of(
+                table -> rows(Tables.scan(table, new Scan(scan)), Notation::versions), "scan", options.toArray());
     }
 
     private void chooseRange(Scan scan, List<String> options) {
-        byte[] low = bytes(dice.oneIn(3) ? "" : dice.key());
+        // From an open start, HBase shows filters a made-up empty row in flushed columns, and PrefixFilter throws.
+        String lowest = scan.hasFilter() && scan.hasFamilies() ? "\\x00" : "";
+        byte[] low = bytes(dice.oneIn(3) ? lowest : dice.key());
         byte[] high = bytes(dice.oneIn(3) ? "" : dice.key());
         boolean crossed = high.length > 0 && Bytes.compareTo(low, high) > 0;
         scan.setReversed(dice.oneIn(3));
         boolean swap = scan.isReversed() != crossed;
         byte[] start = swap ? high : low;
         byte[] stop = swap ? low : high;
-        scan.withStartRow(start, start.length == 0 || !dice.oneIn(3)).withStopRow(stop, stop.length > 0 && dice.oneIn(3));
+        scan.withStartRow(start, start.length == 0 || !dice.oneIn(3))
+                .withStopRow(stop, stop.length > 0 && dice.oneIn(3));
         options.add(0, (scan.isReversed() ? "reversed " : "")
                 + (scan.includeStartRow() ? "['" : "('") + text(start) + "' to '"
                 + text(stop) + (scan.includeStopRow() ? "']" : "')"));

@@ -23,7 +23,8 @@ public class RowMutationsTest extends ClientTest {
     public void incrementsAndAppendsReturnOneMergedResult() throws Exception {
         write("b:q=x");
         Result result = table.mutateRow(atomically(
-                new Append(row).addColumn(B, Q, bytes("y")), put(row, "v:q=put"), new Increment(row).addColumn(A, Q, 7)));
+                new Append(row).addColumn(B, Q, bytes("y")), put(row, "v:q=put"),
+                new Increment(row).addColumn(A, Q, 7)));
         String changed = "a:q=" + text(Bytes.toBytes(7L)) + " b:q=xy";
         // HBase leaves the merged cells in request order.
         assertEquals(changed, String.join(" ", words(values(result)).sorted().toList()));

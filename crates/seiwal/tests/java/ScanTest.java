@@ -89,7 +89,8 @@ public class ScanTest extends ClientTest {
     @Test
     public void aPrefixAsTheRange() throws Exception {
         assertEquals("c c\\x00 c\\xFF", rowKeys(scan(new Scan().setStartStopRowForPrefixScan(bytes("c")))));
-        assertEquals("\\xFF \\xFF\\x00 \\xFF\\xFF", rowKeys(scan(new Scan().setStartStopRowForPrefixScan(bytes("\\xFF")))));
+        assertEquals(
+                "\\xFF \\xFF\\x00 \\xFF\\xFF", rowKeys(scan(new Scan().setStartStopRowForPrefixScan(bytes("\\xFF")))));
     }
 
     @Test
@@ -124,7 +125,8 @@ public class ScanTest extends ClientTest {
     @Test
     public void rowsWithoutTheSelectedColumnsAreLeftOut() throws Exception {
         assertEquals("e[b:q=3]", rows(scan(new Scan().addFamily(B)), Notation::values));
-        assertEquals("e[b:q=3]", rows(scan(new Scan().addColumn(B, Q).setReversed(true).setLimit(1)), Notation::values));
+        assertEquals(
+                "e[b:q=3]", rows(scan(new Scan().addColumn(B, Q).setReversed(true).setLimit(1)), Notation::values));
         assertEquals(List.of(), scan(new Scan().addColumn(A, MISSING)));
     }
 
@@ -132,7 +134,8 @@ public class ScanTest extends ClientTest {
     public void storeLimitAndOffsetStartAgainInEachRow() throws Exception {
         Scan range = new Scan().withStartRow(bytes("d")).withStopRow(bytes("f"));
         assertEquals(
-                "d[a:q=1] e[a:q=1 b:q=3]", rows(scan(new Scan(range).setMaxResultsPerColumnFamily(1)), Notation::values));
+                "d[a:q=1] e[a:q=1 b:q=3]",
+                rows(scan(new Scan(range).setMaxResultsPerColumnFamily(1)), Notation::values));
         assertEquals("d[a:r=2] e[a:r=2]", rows(scan(new Scan(range).setRowOffsetPerColumnFamily(1)), Notation::values));
     }
 

@@ -35,13 +35,14 @@ public class ScannerTest extends ClientTest {
                 rows(scan(scan), Notation::values));
     }
 
-    /** The stock clients miscount a limit when a row's batches span replies, so that case is left out. */
+    /** HBase and its clients miscount a limit when a row's batches span replies, so that case is left out. */
     @Test
     public void aBatchCombinesWithOtherSettings() throws Exception {
         assertEquals("c[3] c[2] d[3] d[2]", sizes(scan(new Scan().setBatch(3).setLimit(2))));
         assertEquals("e[3] e[2] x[3] x[2]", sizes(scan(new Scan().setBatch(3).withStartRow(bytes("e")).setCaching(1))));
         assertEquals("x[3] x[2] e[3] e[2]", sizes(scan(new Scan().setBatch(3).setLimit(2).setReversed(true))));
-        assertEquals("c[3] c[2] d[3] d[2] e[3] e[2] x[3] x[2]", sizes(scan(new Scan().setBatch(3).setMaxResultSize(1))));
+        assertEquals(
+                "c[3] c[2] d[3] d[2] e[3] e[2] x[3] x[2]", sizes(scan(new Scan().setBatch(3).setMaxResultSize(1))));
     }
 
     @Test

@@ -69,9 +69,11 @@ public class SchemaTest extends ClientTest {
         List<TableName> sorted = Stream.of(name, common).sorted().toList();
 
         assertEquals(sorted, List.of(admin.listTableNames(both, false)));
-        assertEquals(sorted, admin.listTableDescriptors(both, false).stream().map(TableDescriptor::getTableName).toList());
+        assertEquals(
+                sorted, admin.listTableDescriptors(both, false).stream().map(TableDescriptor::getTableName).toList());
         assertTrue(List.of(admin.listTableNames()).containsAll(sorted));
-        assertEquals("a pattern must match the whole name", 0, admin.listTableNames(Pattern.compile(Tables.PREFIX), false).length);
+        assertEquals("a pattern must match the whole name", 0,
+                admin.listTableNames(Pattern.compile(Tables.PREFIX), false).length);
         assertEquals(
                 List.of(admin.getDescriptor(name)),
                 admin.listTableDescriptors(List.of(name, TableName.valueOf(Tables.uniqueName()))));
@@ -80,14 +82,16 @@ public class SchemaTest extends ClientTest {
     @Test
     public void systemTablesAreListedOnlyOnRequest() throws Exception {
         assertFalse(List.of(admin.listTableNames()).contains(TableName.META_TABLE_NAME));
-        assertTrue(List.of(admin.listTableNames(Pattern.compile("hbase:.*"), true)).contains(TableName.META_TABLE_NAME));
+        assertTrue(
+                List.of(admin.listTableNames(Pattern.compile("hbase:.*"), true)).contains(TableName.META_TABLE_NAME));
     }
 
     @Test
     public void modifyingATableReplacesItsFamiliesAndSettings() throws Exception {
         TableName changed = useNewTable("m");
         write("a:q=kept b:q=dropped");
-        admin.modifyTable(Tables.schema(changed, Tables.family("a"), Tables.family("c")).setValue("owner", "x").build());
+        admin.modifyTable(
+                Tables.schema(changed, Tables.family("a"), Tables.family("c")).setValue("owner", "x").build());
         assertEquals("a c", families(changed));
         assertEquals("x", admin.getDescriptor(changed).getValue("owner"));
         write("c:q=added");
@@ -117,7 +121,8 @@ public class SchemaTest extends ClientTest {
         assertEquals("a:q@3=z a:q@2=y a:q@1=x b:q@1=ancient", history());
 
         admin.modifyTable(
-                Tables.schema(changed, Tables.family("a").setMaxVersions(2), Tables.family("b").setTimeToLive(60)).build());
+                Tables.schema(changed, Tables.family("a").setMaxVersions(2), Tables.family("b").setTimeToLive(60))
+                        .build());
         assertEquals("a:q@3=z a:q@2=y", history());
     }
 }

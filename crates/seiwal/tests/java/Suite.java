@@ -37,7 +37,8 @@ public final class Suite {
             System.err.println("test classes: " + Notation.join(available(), Class::getName));
             return 2;
         }
-        Cluster.connect(args[0].equals("rpc") ? Cluster.throughRpcRegistry(args[1]) : Cluster.throughZooKeeper(args[1]));
+        Cluster.connect(
+                args[0].equals("rpc") ? Cluster.throughRpcRegistry(args[1]) : Cluster.throughZooKeeper(args[1]));
         Program.muteStandardError();
 
         JUnitCore junit = new JUnitCore();
