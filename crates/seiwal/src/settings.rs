@@ -35,9 +35,8 @@ pub(crate) struct Flags {
     #[arg(long, env = "SEIWAL_ADVERTISE", value_name = "HOST")]
     advertise: Option<String>,
     /// Listen beyond loopback, although anyone who can connect can read and change everything
-    #[arg(long, env = "SEIWAL_INSECURE")]
-    #[serde(default)]
-    insecure: bool,
+    #[arg(long, env = "SEIWAL_INSECURE", num_args = 0, default_missing_value = "true")]
+    insecure: Option<bool>,
     /// The port for HBase RPC [default: 16020]
     #[arg(long, env = "SEIWAL_PORT")]
     port: Option<u16>,
@@ -81,7 +80,7 @@ impl Flags {
         };
         let bind = self.bind.or(file.bind).unwrap_or(Ipv4Addr::LOCALHOST.into());
         ensure!(
-            bind.is_loopback() || self.insecure || file.insecure,
+            bind.is_loopback() || self.insecure.or(file.insecure).unwrap_or(false),
             "anyone who can reach {bind} could read and change everything; add --insecure if that is meant"
         );
         let host = match self.advertise.or(file.advertise) {
