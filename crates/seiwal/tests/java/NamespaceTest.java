@@ -1,31 +1,39 @@
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
+import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import java.util.List;
 import java.util.Map;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import org.apache.hadoop.hbase.DoNotRetryIOException;
 import org.apache.hadoop.hbase.NamespaceDescriptor;
 import org.apache.hadoop.hbase.NamespaceExistException;
 import org.apache.hadoop.hbase.NamespaceNotFoundException;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.TableDescriptor;
-import org.apache.hadoop.hbase.constraint.ConstraintException;
 import org.junit.Test;
+import org.junit.function.ThrowingRunnable;
 
 /** Namespaces and the tables in them. */
 public class NamespaceTest extends ClientTest {
     private final String namespace = Tables.uniqueName();
     private final NamespaceDescriptor plain = NamespaceDescriptor.create(namespace).build();
 
+    /** The class is in the server's jar, so a client can only name it. */
+    private static void assertBreaksAConstraint(ThrowingRunnable call) {
+        String message = assertThrows(DoNotRetryIOException.class, call).getMessage();
+        assertTrue(message, message.contains("org.apache.hadoop.hbase.constraint.ConstraintException"));
+    }
+
     @Test
     public void theBuiltInNamespacesExistAndStay() throws Exception {
         assertTrue(List.of(admin.listNamespaces()).containsAll(List.of("default", "hbase")));
         assertTrue(List.of(admin.listTableNamesByNamespace("default")).contains(table.getName()));
-        assertFails(ConstraintException.class, () -> admin.deleteNamespace("default"));
-        assertFails(ConstraintException.class, () -> admin.deleteNamespace("hbase"));
+        assertBreaksAConstraint(() -> admin.deleteNamespace("default"));
+        assertBreaksAConstraint(() -> admin.deleteNamespace("hbase"));
     }
 
     @Test
@@ -58,7 +66,7 @@ public class NamespaceTest extends ClientTest {
         assertEquals(List.of(twin), List.of(admin.listTableNames(Pattern.compile(namespace + ":.*"), false)));
         assertEquals(List.of(admin.getDescriptor(twin)), admin.listTableDescriptorsByNamespace(bytes(namespace)));
 
-        assertFails(ConstraintException.class, () -> admin.deleteNamespace(namespace));
+        assertBreaksAConstraint(() -> admin.deleteNamespace(namespace));
         Tables.drop(admin, twin);
         admin.deleteNamespace(namespace);
     }
