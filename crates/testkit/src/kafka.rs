@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::net::SocketAddrV4;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -75,6 +76,15 @@ impl Kafka {
         }
         (0..brokers).try_for_each(|i| kafka.await_ready(i))?;
         Ok(kafka)
+    }
+
+    /// Keeps the cluster until this process ends, so that tests can share it. Its files are removed then.
+    pub fn leak(self) -> Result<&'static Self> {
+        // Nothing is dropped at exit, so a shell waits for its input to close. Its own group shields it from Ctrl-C.
+        let mut sweeper = Command::new("sh");
+        sweeper.args(["-c", r#"read -r _; sleep 1; rm -rf "$0""#]).arg(self.dir()).process_group(0);
+        let sweeper = sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        Ok(&Box::leak(Box::new((self, sweeper))).0)
     }
 
     /// Every broker's `host:port`, separated by commas.

@@ -1,0 +1,17 @@
+//! Tests of the `seiwal` binary, through its ports, its flags and its log.
+
+mod bad_input;
+mod crashes;
+mod full_disk;
+mod leadership;
+mod lost_log;
+mod retries;
+mod scanners;
+mod settings;
+mod startup;
+mod stock_client;
+mod stray_records;
+mod support;
+mod trimming;
+mod unsafe_topics;
+mod write_order;

@@ -1,0 +1,45 @@
+//! The unmodified Java client: the integration suite, and a comparison with real HBase.
+
+use std::fs;
+
+use seiwal_testkit::{HBase, HBaseOptions, run};
+
+use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, on_both_logs};
+
+on_both_logs!(the_suite_passes_through_zookeeper, the_suite_passes_through_the_rpc_registry);
+
+fn the_suite_passes_through_zookeeper(backend: Backend) {
+    let rig = Rig::start(backend);
+    run_suite("zookeeper", &rig.node.quorum());
+}
+
+fn the_suite_passes_through_the_rpc_registry(backend: Backend) {
+    let rig = Rig::start(backend);
+    run_suite("rpc", &rig.node.rpc_address().to_string());
+}
+
+fn run_suite(registry: &str, address: &str) {
+    let report = run(java().command("Suite").args([registry, address])).unwrap();
+    print!("{report}");
+    // Each test runs through both clients. The count shows up a class that the suite does not list.
+    assert_eq!(report.trim(), format!("{} passed, 0 failed", 2 * tests_in_the_sources()));
+}
+
+fn tests_in_the_sources() -> usize {
+    let paths = fs::read_dir(JAVA_SOURCES).unwrap().map(|entry| entry.unwrap().path());
+    let classes = paths.filter(|path| path.to_string_lossy().ends_with("Test.java"));
+    classes.map(|path| fs::read_to_string(path).unwrap().matches("@Test").count()).sum()
+}
+
+#[test]
+fn random_operations_get_the_answers_of_real_hbase() {
+    const OPERATIONS: usize = 10_000;
+    let hbase = HBase::start(HBaseOptions::default()).unwrap();
+    let rig = Rig::start(Backend::Embedded);
+    let mut differential = java().command("Differential");
+    differential.args([hbase.quorum(), rig.node.quorum()]).args(["1", &OPERATIONS.to_string()]);
+    let report = run(&mut differential).unwrap();
+    print!("{report}");
+    // The last operation is a scan of everything.
+    assert_names(report, &[&format!(": {} operations", OPERATIONS + 1), ", 0 differences"]);
+}

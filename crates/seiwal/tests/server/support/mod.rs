@@ -1,0 +1,33 @@
+//! What the tests share. Whatever goes wrong in here panics, except an error that the server sends.
+
+mod backend;
+mod check;
+mod connection;
+mod dialogue;
+mod java;
+mod partition;
+pub(crate) mod requests;
+mod rig;
+mod scanner;
+mod stranger;
+mod table;
+
+pub(crate) use backend::{Backend, on_both_logs, shared_kafka};
+pub(crate) use check::{HANG, assert_fails, assert_names, eventually};
+pub(crate) use connection::Connection;
+pub(crate) use dialogue::Dialogue;
+pub(crate) use java::{JAVA_SOURCES, java};
+pub(crate) use partition::{Log, Partition};
+pub(crate) use rig::{BINARY, Rig, failure_of, seiwal};
+pub(crate) use scanner::Scanner;
+pub(crate) use stranger::Stranger;
+pub(crate) use table::Table;
+
+/// Drives the log's and Kafka's asynchronous calls.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    use std::sync::LazyLock;
+    use tokio::runtime::Runtime;
+
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    RUNTIME.block_on(async { tokio::time::timeout(HANG, future).await.expect("the log does not answer") })
+}
