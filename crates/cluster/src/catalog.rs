@@ -1,40 +1,19 @@
-//! Namespaces and tables. Every node that applies the same changes in order holds the same catalog.
+//! Applies changes to the catalog, and holds the rules for namespaces and tables. Every node that applies the same
+//! changes in order holds the same catalog.
 
 use bytes::Bytes;
 use seiwal_model::change::Action;
+use seiwal_model::refusal::Kind;
 use seiwal_model::schema::{DEFAULT_NAMESPACE, SYSTEM_NAMESPACE, check_name};
 use seiwal_model::{
-    Catalog, Change, CreateTable, Family, FamilyChange, Receipt, Schema, Settings, Table, TableName, TruncateTable,
-    limits, printable,
+    Catalog, Change, CreateTable, Family, FamilyChange, Receipt, Refusal, Region, Schema, Settings, Shard, Table,
+    TableName, TruncateTable, limits, printable,
 };
+
+use crate::{members, placement, shards};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
-
-/// Why a change was not made.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("{0}")]
-    TableNotFound(TableName),
-    #[error("{0}")]
-    TableExists(TableName),
-    #[error("{0}")]
-    TableNotEnabled(TableName),
-    #[error("{0}")]
-    TableNotDisabled(TableName),
-    #[error("{0}")]
-    NamespaceNotFound(String),
-    #[error("{0}")]
-    NamespaceExists(String),
-    /// The family exists and should not, or the reverse.
-    #[error("{0}")]
-    Family(String),
-    /// It would break a rule that ties the catalog's parts together.
-    #[error("{0}")]
-    Constraint(String),
-    #[error("{0}")]
-    Invalid(String),
-}
 
 /// A catalog with nothing but the built-in namespaces.
 pub fn empty(cluster_id: String) -> Catalog {
@@ -49,25 +28,31 @@ pub fn apply(catalog: &mut Catalog, change: &Change, clock_ms: u64) -> Result<u6
     let now = catalog.clock;
     catalog.receipts.retain(|receipt| receipt.clock + RECEIPT_MS >= now);
     if let Some(receipt) = catalog.receipts.iter().find(|receipt| receipt.nonce == change.nonce) {
-        return Ok(receipt.version);
+        return receipt.refusal.clone().map_or(Ok(receipt.version), Err);
     }
-    act(catalog, change.action.as_ref().ok_or_else(|| Refusal::Invalid("the change is empty".to_owned()))?)?;
-    catalog.version += 1;
+    let empty = || Kind::Invalid.because("the change is empty");
+    let verdict = change.action.as_ref().ok_or_else(empty).and_then(|action| act(catalog, action));
+    if verdict.is_ok() {
+        catalog.version += 1;
+        placement::repair(catalog);
+    }
+    // The log may store a change twice, and one that was refused must not succeed the second time.
     if change.nonce.is_some() {
-        catalog.receipts.push(Receipt { nonce: change.nonce, version: catalog.version, clock: now });
+        let refusal = verdict.clone().err();
+        catalog.receipts.push(Receipt { nonce: change.nonce, version: catalog.version, clock: now, refusal });
     }
-    Ok(catalog.version)
+    verdict.map(|()| catalog.version)
 }
 
 fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
     let version = catalog.version + 1;
     match action {
         Action::Found(founded) if catalog.cluster_id.is_empty() => *catalog = founded.clone(),
-        Action::Found(_) => return Err(Refusal::Constraint("the cluster has been founded already".to_owned())),
+        Action::Found(_) => return Err(Kind::Constraint.because("the cluster has been founded already")),
         Action::CreateNamespace(namespace) => {
-            check_name(&namespace.name, &[]).map_err(Refusal::Invalid)?;
+            check_name(&namespace.name, &[]).map_err(|text| Kind::Invalid.because(text))?;
             if catalog.namespaces.contains_key(&namespace.name) {
-                return Err(Refusal::NamespaceExists(namespace.name.clone()));
+                return Err(Kind::NamespaceExists.because(&namespace.name));
             }
             catalog.namespaces.insert(namespace.name.clone(), namespace.settings.clone().unwrap_or_default());
         }
@@ -82,31 +67,37 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
         Action::ModifyFamily(change) => change_family(catalog, change, version, true, true)?,
         Action::DeleteFamily(change) => change_family(catalog, change, version, true, false)?,
         Action::DisableTable(name) => match table_mut(catalog, name)?.0 {
-            table if table.disabled => return Err(Refusal::TableNotEnabled(name.clone())),
+            table if table.disabled => return Err(Kind::TableNotEnabled.because(name)),
             table => table.disabled = true,
         },
         Action::EnableTable(name) => disabled_table(catalog, name)?.disabled = false,
         Action::DeleteTable(name) => {
-            let shard = disabled_table(catalog, name)?.shard.take();
+            let shards = take_shards(disabled_table(catalog, name)?);
             catalog.tables.remove(&name.full());
-            catalog.retired.extend(shard.map(|shard| shard.id));
+            shards::retire(catalog, shards);
         }
         Action::TruncateTable(truncate) => truncate_table(catalog, truncate, version)?,
-        Action::Adopt(adopted) => {
-            let mut shards = catalog.tables.values_mut().filter_map(|table| table.shard.as_mut());
-            let unknown = || Refusal::Invalid(format!("there is no shard {:016x}", adopted.id));
-            *shards.find(|shard| shard.id == adopted.id).ok_or_else(unknown)? = adopted.clone();
-        }
+        Action::Adopt(shard) => shards::adopt(catalog, shard)?,
+        Action::Join(change) => members::join(catalog, change, version)?,
+        Action::MarkDown(change) => members::mark_down(catalog, change)?,
+        Action::Remove(change) => members::remove(catalog, change)?,
+        Action::BeginSplit(shard) => shards::begin_split(catalog, shard)?,
+        Action::FinishSplit(id) => shards::finish_split(catalog, *id)?,
+        Action::RetireParent(id) => shards::retire_parent(catalog, *id)?,
+        Action::Swept(id) => catalog.unswept.retain(|shard| shard.id != *id),
+        Action::Move(order) => shards::move_to(catalog, order)?,
+        Action::Balance(_) => placement::balance(catalog),
+        Action::SwitchBalancer(is_on) => catalog.is_balancer_off = !is_on,
     }
     Ok(())
 }
 
 pub fn check_namespace(catalog: &Catalog, name: &str) -> Result<(), Refusal> {
-    catalog.namespaces.get(name).map(drop).ok_or_else(|| Refusal::NamespaceNotFound(name.to_owned()))
+    catalog.namespaces.get(name).map(drop).ok_or_else(|| Kind::NamespaceNotFound.because(name))
 }
 
 pub fn table<'c>(catalog: &'c Catalog, name: &TableName) -> Result<&'c Table, Refusal> {
-    catalog.tables.get(&name.full()).ok_or_else(|| Refusal::TableNotFound(name.clone()))
+    catalog.tables.get(&name.full()).ok_or_else(|| Kind::TableNotFound.because(name))
 }
 
 /// A table whose schema can be changed.
@@ -114,18 +105,16 @@ struct Editor<'c>(&'c mut Table);
 
 fn table_mut<'c>(catalog: &'c mut Catalog, name: &TableName) -> Result<Editor<'c>, Refusal> {
     check_unreserved(&name.namespace)?;
-    catalog.tables.get_mut(&name.full()).map(Editor).ok_or_else(|| Refusal::TableNotFound(name.clone()))
+    catalog.tables.get_mut(&name.full()).map(Editor).ok_or_else(|| Kind::TableNotFound.because(name))
 }
 
 fn disabled_table<'c>(catalog: &'c mut Catalog, name: &TableName) -> Result<&'c mut Table, Refusal> {
-    Some(table_mut(catalog, name)?.0)
-        .filter(|table| table.disabled)
-        .ok_or_else(|| Refusal::TableNotDisabled(name.clone()))
+    Some(table_mut(catalog, name)?.0).filter(|table| table.disabled).ok_or_else(|| Kind::TableNotDisabled.because(name))
 }
 
 fn check_unreserved(namespace: &str) -> Result<(), Refusal> {
     if namespace == SYSTEM_NAMESPACE {
-        return Err(Refusal::Constraint(format!("the namespace '{SYSTEM_NAMESPACE}' is reserved")));
+        return Err(Kind::Constraint.because(format!("the namespace '{SYSTEM_NAMESPACE}' is reserved")));
     }
     Ok(())
 }
@@ -142,7 +131,7 @@ impl Editor<'_> {
                 next_family
             });
         }
-        schema.check().map_err(Refusal::Invalid)?;
+        schema.check().map_err(|text| Kind::Invalid.because(text))?;
         self.0.schema = Some(Schema { table: self.0.schema().table, version, ..schema });
         self.0.next_family = next_family;
         Ok(())
@@ -152,13 +141,13 @@ impl Editor<'_> {
 fn delete_namespace(catalog: &mut Catalog, name: &str) -> Result<(), Refusal> {
     check_namespace(catalog, name)?;
     if [DEFAULT_NAMESPACE, SYSTEM_NAMESPACE].contains(&name) {
-        return Err(Refusal::Constraint(format!("the reserved namespace '{name}' cannot be deleted")));
+        return Err(Kind::Constraint.because(format!("the reserved namespace '{name}' cannot be deleted")));
     }
     let count = catalog.tables.values().filter(|table| table.schema().table_name().namespace == name).count();
     if count > 0 {
-        return Err(Refusal::Constraint(format!(
-            "only an empty namespace can be deleted; '{name}' has {count} tables"
-        )));
+        return Err(
+            Kind::Constraint.because(format!("only an empty namespace can be deleted; '{name}' has {count} tables"))
+        );
     }
     catalog.namespaces.remove(name);
     Ok(())
@@ -170,13 +159,14 @@ fn create_table(catalog: &mut Catalog, create: &CreateTable, version: u64) -> Re
     check_namespace(catalog, &name.namespace)?;
     check_unreserved(&name.namespace)?;
     if catalog.tables.contains_key(&name.full()) {
-        return Err(Refusal::TableExists(name));
+        return Err(Kind::TableExists.because(name));
     }
+    let starts = [Bytes::new()].into_iter().chain(sorted_splits(create.splits.clone())?);
+    let regions: Vec<_> = starts.map(|start| Region { start, id: catalog.clock }).collect();
     let mut table = Table {
         schema: Some(Schema { table: version, ..Schema::default() }),
-        splits: sorted_splits(create.splits.clone())?,
-        region_id: catalog.clock,
-        shard: create.shard.clone(),
+        shards: shards::deal(&create.shards, &regions)?,
+        regions,
         ..Table::default()
     };
     Editor(&mut table).alter(schema, version)?;
@@ -187,14 +177,14 @@ fn create_table(catalog: &mut Catalog, create: &CreateTable, version: u64) -> Re
 fn sorted_splits(mut splits: Vec<Bytes>) -> Result<Vec<Bytes>, Refusal> {
     splits.sort_unstable();
     if let Some(key) = splits.iter().find(|key| !(1..=limits::ROW_KEY_BYTES).contains(&key.len())) {
-        return Err(Refusal::Invalid(format!(
+        return Err(Kind::Invalid.because(format!(
             "a split key has 1 to {} bytes, not {}",
             limits::ROW_KEY_BYTES,
             key.len()
         )));
     }
     match splits.windows(2).find(|pair| pair[0] == pair[1]) {
-        Some(pair) => Err(Refusal::Invalid(format!("the split key '{}' is given twice", printable(&pair[0])))),
+        Some(pair) => Err(Kind::Invalid.because(format!("the split key '{}' is given twice", printable(&pair[0])))),
         None => Ok(splits),
     }
 }
@@ -210,7 +200,7 @@ fn change_family(
     let editor = table_mut(catalog, &change.table.clone().unwrap_or_default())?;
     let family: Family = change.family.clone().unwrap_or_default();
     let mut schema = editor.0.schema().clone();
-    let refuse = |problem| Err(Refusal::Family(format!("family '{}' {problem}", printable(&family.name))));
+    let refuse = |problem| Err(Kind::Family.because(format!("family '{}' {problem}", printable(&family.name))));
     match schema.family(&family.name) {
         None if before => return refuse("does not exist"),
         Some(_) if !before => return refuse("exists already"),
@@ -225,15 +215,18 @@ fn change_family(
 fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64) -> Result<(), Refusal> {
     let clock = catalog.clock;
     let table = disabled_table(catalog, &truncate.table.clone().unwrap_or_default())?;
+    let id = table.regions.iter().fold(clock, |id, region| id.max(region.id + 1));
+    let kept = table.regions.iter().take(if truncate.keep_splits { usize::MAX } else { 1 });
+    let regions: Vec<_> = kept.map(|region| Region { start: region.start.clone(), id }).collect();
+    let (new, old) = (shards::deal(&truncate.shards, &regions)?, take_shards(table));
     table.schema = Some(Schema { table: version, version, ..table.schema().clone() });
-    table.disabled = false;
-    table.region_id = clock.max(table.region_id + 1);
-    if !truncate.keep_splits {
-        table.splits.clear();
-    }
-    let old = std::mem::replace(&mut table.shard, truncate.shard.clone());
-    catalog.retired.extend(old.map(|shard| shard.id));
+    (table.disabled, table.regions, table.shards) = (false, regions, new);
+    shards::retire(catalog, old);
     Ok(())
+}
+
+fn take_shards(table: &mut Table) -> Vec<Shard> {
+    table.shards.drain(..).chain(table.parents.drain(..)).collect()
 }
 
 #[cfg(test)]
@@ -248,7 +241,7 @@ mod tests {
 
     fn create(families: Vec<Family>) -> Action {
         let schema = Schema { name: Some(TableName::parse("t")), families, ..Schema::default() };
-        Action::CreateTable(CreateTable { schema: Some(schema), ..CreateTable::default() })
+        Action::CreateTable(CreateTable { schema: Some(schema), splits: Vec::new(), shards: vec![Shard::default()] })
     }
 
     fn change(action: Action, nonce: u64) -> Change {
@@ -260,8 +253,18 @@ mod tests {
         let mut catalog = empty("id".to_owned());
         assert_eq!(apply(&mut catalog, &change(create(vec![family("f")]), 1), 0), Ok(1));
         assert_eq!(apply(&mut catalog, &change(create(vec![family("f")]), 1), 0), Ok(1));
-        let exists = Refusal::TableExists(TableName::parse("t"));
+        let exists = Kind::TableExists.because(TableName::parse("t"));
         assert_eq!(apply(&mut catalog, &change(create(vec![family("f")]), 2), 0), Err(exists));
+    }
+
+    #[test]
+    fn a_refused_change_stays_refused() {
+        let mut catalog = empty("id".to_owned());
+        let disable = change(Action::DisableTable(TableName::parse("t")), 1);
+        let refused = apply(&mut catalog, &disable, 0).unwrap_err();
+        apply(&mut catalog, &change(create(vec![family("f")]), 2), 0).unwrap();
+        assert_eq!(apply(&mut catalog, &disable, 0), Err(refused));
+        assert!(!catalog.tables["default:t"].disabled);
     }
 
     #[test]

@@ -1,3 +1,8 @@
-//! State machines that the control partition drives. They know no sockets and no clocks.
+//! The rules of a cluster: the catalog that the control partition drives, placement, and who owns a shard.
+//! Nothing here knows a socket or a clock.
 
 pub mod catalog;
+mod members;
+pub mod ownership;
+mod placement;
+mod shards;

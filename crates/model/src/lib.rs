@@ -1,5 +1,6 @@
 //! Seiwal's vocabulary: stamps, schemas, records, queries and filters. Nothing here does IO or reads a clock.
 
+mod catalog;
 pub mod envelope;
 pub mod filter;
 pub mod limits;

@@ -1,15 +1,22 @@
 //! Table and family settings: their defaults, their meaning, and which of them are refused.
 
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use bytes::Bytes;
 
-use crate::{Family, Rules, Schema, Setting, Settings, Table, TableName, limits, printable};
+use crate::{Family, Rules, Schema, Setting, Settings, TableName, limits, printable};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 pub const SYSTEM_NAMESPACE: &str = "hbase";
 
 const DELETE_WINDOW_MS: u64 = 7 * 24 * 3600 * 1000;
+const DEFAULT_REPLICAS: u64 = 2;
+const MOST_REPLICAS: u64 = 16;
+const DEFAULT_SPLIT_BYTES: u64 = 10 << 30;
+/// HBase refuses a smaller `MAX_FILESIZE` too.
+const LEAST_SPLIT_BYTES: u64 = 2 << 20;
 const FOREVER: u32 = i32::MAX as u32;
 
 /// What HBase reports for a setting that a family left out.
@@ -68,7 +75,7 @@ impl Settings {
         self.attribute(key).is_some_and(|found| found.eq_ignore_ascii_case(value.as_bytes()))
     }
 
-    fn number(&self, key: &str) -> Result<u32, String> {
+    fn number<N: FromStr>(&self, key: &str) -> Result<N, String> {
         let text = self.attribute(key).unwrap_or_default();
         let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
         number.ok_or_else(|| format!("{key} must be a whole number, not '{}'", printable(text)))
@@ -103,7 +110,7 @@ impl Family {
         if settings.attribute("ENCRYPTION").is_some() {
             return Err("ENCRYPTION is not supported".to_owned());
         }
-        let (max_versions, min_versions) = (settings.number("VERSIONS")?, settings.number("MIN_VERSIONS")?);
+        let (max_versions, min_versions) = (settings.number("VERSIONS")?, settings.number::<u32>("MIN_VERSIONS")?);
         if max_versions < min_versions.max(1) {
             return Err(format!("VERSIONS is {max_versions}, but must be at least 1 and at least MIN_VERSIONS"));
         }
@@ -134,12 +141,48 @@ impl Schema {
         self.settings.as_ref().is_some_and(|settings| settings.is("READONLY", "true"))
     }
 
+    /// How many nodes should hold each shard.
+    pub fn replicas(&self) -> usize {
+        let wanted = self.number("REPLICAS", 1..=MOST_REPLICAS).ok().flatten().unwrap_or(DEFAULT_REPLICAS);
+        self.listed_replicas().max(wanted as usize)
+    }
+
+    /// How many replicas of each region `hbase:meta` lists.
+    pub fn listed_replicas(&self) -> usize {
+        self.number("REGION_REPLICATION", 1..=MOST_REPLICAS).ok().flatten().unwrap_or(1) as usize
+    }
+
+    /// The size past which a shard splits, or `None` if shards split only on request.
+    pub fn split_bytes(&self) -> Option<u64> {
+        let is_off = self.settings.as_ref().is_some_and(|settings| {
+            let policy = settings.attribute("SPLIT_POLICY").unwrap_or_default();
+            settings.is("SPLIT_ENABLED", "false") || policy.ends_with(b".DisabledRegionSplitPolicy")
+        });
+        let bytes = self.number("MAX_FILESIZE", LEAST_SPLIT_BYTES..=u64::MAX).ok().flatten();
+        (!is_off).then_some(bytes.unwrap_or(DEFAULT_SPLIT_BYTES))
+    }
+
+    fn number(&self, key: &str, allowed: RangeInclusive<u64>) -> Result<Option<u64>, String> {
+        let Some(settings) = self.settings.as_ref().filter(|all| all.attribute(key).is_some()) else { return Ok(None) };
+        match settings.number(key)? {
+            number if number < *allowed.start() => Err(format!("{key} must be at least {}", allowed.start())),
+            number if number > *allowed.end() => Err(format!("{key} must be at most {}", allowed.end())),
+            number => Ok(Some(number)),
+        }
+    }
+
     /// Says what is wrong with it. Families must be sorted, with their defaults filled in.
     pub fn check(&self) -> Result<(), String> {
         check_name(&self.table_name().name, &['-', '.'])?;
         let is_coprocessor = |setting: &Setting| setting.key.to_ascii_lowercase().starts_with(b"coprocessor$");
         if let Some(setting) = self.settings.iter().flat_map(|all| &all.attributes).find(|one| is_coprocessor(one)) {
             return Err(format!("coprocessors are not supported: {}", printable(&setting.value)));
+        }
+        self.number("REPLICAS", 1..=MOST_REPLICAS)?;
+        self.number("REGION_REPLICATION", 1..=MOST_REPLICAS)?;
+        // HBase writes -1 for its default.
+        if !self.settings.as_ref().is_some_and(|settings| settings.is("MAX_FILESIZE", "-1")) {
+            self.number("MAX_FILESIZE", LEAST_SPLIT_BYTES..=u64::MAX)?;
         }
         if self.families.is_empty() {
             return Err("a table must have at least one column family".to_owned());
@@ -148,12 +191,5 @@ impl Schema {
             return Err(format!("family '{}' is given twice", printable(&pair[1].name)));
         }
         self.families.iter().try_for_each(|family| family.rules().map(drop))
-    }
-}
-
-impl Table {
-    pub fn schema(&self) -> &Schema {
-        static NONE: Schema = Schema { table: 0, version: 0, name: None, families: Vec::new(), settings: None };
-        self.schema.as_ref().unwrap_or(&NONE)
     }
 }

@@ -1,59 +1,78 @@
 //! The way out when the log is not the one that was left: keep what is on disk, and go on from the log's end.
+//!
+//! The rows become a new shard, so that every other replica is rebuilt from this one.
 
 use std::sync::Arc;
 
-use seiwal_log::Log;
+use seiwal_log::Partition;
 use seiwal_model::change::Action;
-use seiwal_model::{Shard, Table};
-use seiwal_store::{Applier, Engine};
+use seiwal_model::{Rows, Shard};
+use seiwal_store::Applier;
 
+use crate::context::Context;
 use crate::control::Control;
 use crate::follower::{Follower, cursor_at_end, incarnation_bytes};
-use crate::shard::Replica;
-use crate::{Config, DataDir, Fault};
+use crate::shard::{fork, usable_checkpoint};
+use crate::{Config, DataDir, Fault, Surroundings};
 
 /// Adopts each partition that does not match the directory, creating those that are missing, and says what it did.
 /// Writes that were only in the lost part of a log are gone.
-pub async fn adopt(config: &Config, dir: DataDir, log: &dyn Log) -> Result<Vec<String>, Fault> {
+pub async fn adopt(config: Config, dir: DataDir, surroundings: Surroundings) -> Result<Vec<String>, Fault> {
     let dir = Arc::new(dir);
     let mut report = Vec::new();
     if dir.load_catalog()?.is_none() {
         return Err(Fault::Lasting("the data directory holds no catalog, so there is nothing to keep".to_owned()));
     }
-    let mut control = match Control::open(config, &dir, log).await {
+    let mut control = match Control::open(&config, &dir, &surroundings).await {
         Err(Fault::Mismatch(cause)) => {
             report.push(cause);
-            Control::refound(config, &dir, log).await?
+            Control::refound(&config, &dir, &surroundings).await?
         }
         other => other?,
     };
-    let engine = Engine::new(config.memory_bytes);
-    for table in control.catalog().clone().tables.values() {
+    let catalog = control.catalog().clone();
+    let context = Context::new(config, dir, surroundings, &catalog.cluster_id);
+    for (table, shard) in catalog.shards() {
         let name = format!("table {}", table.schema().table_name());
-        let adopted = adopt_table(config, &dir, log, &engine, &mut control, table).await;
+        let adopted = adopt_shard(&context, &mut control, shard, &table.rows_of(shard)).await;
         report.extend(adopted.map_err(|fault| fault.of(&name))?.map(|cause| format!("{name}: {cause}")));
     }
     Ok(report)
 }
 
 /// Returns what was wrong, if anything was.
-async fn adopt_table(
-    config: &Config,
-    dir: &DataDir,
-    log: &dyn Log,
-    engine: &Engine,
+async fn adopt_shard(
+    context: &Context,
     control: &mut Control,
-    table: &Table,
+    shard: &Shard,
+    rows: &Rows,
 ) -> Result<Option<String>, Fault> {
-    let Shard { id, incarnation } = table.shard.clone().unwrap_or_default();
-    let partition = log.create(&config.shard_partition(id)).await?;
-    let applier = Applier::open(engine, &dir.create_shard(id)?, &incarnation)?;
-    let mut follower = Follower { partition, machine: Replica { applier, name: config.shard_partition(id) } };
+    let (me, empty) = (context.peers.me, context.dir.scratch());
+    let path = match context.dir.replica(shard.id) {
+        Some(path) => path,
+        None if shard.replicas == [me] && context.checkpoints.is_none() => empty.path().to_owned(),
+        None => return Ok(None),
+    };
+    let partition = context.log.create(&context.config.shard_partition(shard.partition)).await?;
+    let mut follower = Follower::new(partition, Applier::open(&context.engine, &path, &shard.incarnation)?);
     let Err(fault) = follower.catch_up().await else { return Ok(None) };
     let Fault::Mismatch(cause) = fault else { return Err(fault) };
-    // The catalog's record of it comes first, so that a crash in between leaves the adoption to be done again.
-    let adopted = Shard { id, incarnation: incarnation_bytes(&*follower.partition) };
-    control.change(None, Action::Adopt(adopted)).await?.map_err(|refusal| Fault::Lasting(refusal.to_string()))?;
-    follower.machine.applier.adopt(cursor_at_end(&*follower.partition).await?)?;
-    Ok(Some(cause))
+    if follower.is_overtaken().await && is_restorable(context, shard, &*follower.partition).await? {
+        return Ok(None);
+    }
+
+    let id = fastrand::u64(1..);
+    let files = fork(context, follower.machine.store(), cursor_at_end(&*follower.partition).await?, rows)?;
+    context.dir.install(id, &files)?;
+    let replicas = [me].into_iter().chain(shard.replicas.iter().copied().filter(|&node| node != me)).collect();
+    let incarnation = incarnation_bytes(&*follower.partition);
+    let heir = Shard { id, incarnation, partition: shard.partition, replicas, parent: shard.id, ..Shard::default() };
+    control.change(None, Action::Adopt(heir)).await?.map_err(|refusal| Fault::Lasting(refusal.text))?;
+    control.save().map(|()| Some(cause))
+}
+
+/// Whether a checkpoint covers what was trimmed, so that this replica is merely behind.
+async fn is_restorable(context: &Context, shard: &Shard, partition: &dyn Partition) -> Result<bool, Fault> {
+    let trimmed = partition.bounds().await?.trimmed;
+    Ok(usable_checkpoint(context, shard, trimmed).await?.is_some())
 }

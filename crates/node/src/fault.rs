@@ -1,5 +1,6 @@
 //! Why the log or a replica cannot go on, sorted by who can mend it.
 
+use seiwal_model::envelope;
 use seiwal_wire::{Class, Exception};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -7,8 +8,11 @@ pub enum Fault {
     /// It may go away by itself.
     #[error("{0}")]
     Passing(String),
-    /// The log is not the one that was left: it is trimmed, truncated or recreated.
-    #[error("{0}. Restore the log, or keep the flushed rows and go on with `seiwal log adopt`")]
+    /// This replica does not own the shard, or no longer does.
+    #[error("{0}")]
+    NotOwner(String),
+    /// The log is not the one that was left: it is trimmed, truncated, damaged or recreated.
+    #[error("{0}. Check --log and --cluster. If the log is lost, `seiwal log adopt` goes on with the flushed rows")]
     Mismatch(String),
     /// It needs an operator.
     #[error("{0}")]
@@ -17,12 +21,12 @@ pub enum Fault {
 
 impl Fault {
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self, Self::Passing(_))
+        matches!(self, Self::Passing(_) | Self::NotOwner(_))
     }
 
     /// Says what it is about.
     pub(crate) fn of(mut self, subject: &str) -> Self {
-        let (Self::Passing(text) | Self::Mismatch(text) | Self::Lasting(text)) = &mut self;
+        let (Self::Passing(text) | Self::NotOwner(text) | Self::Mismatch(text) | Self::Lasting(text)) = &mut self;
         *text = format!("{subject}: {text}");
         self
     }
@@ -43,6 +47,18 @@ impl From<seiwal_store::Error> for Fault {
     fn from(error: seiwal_store::Error) -> Self {
         match error {
             seiwal_store::Error::Io(_) => Self::Passing(error.to_string()),
+            seiwal_store::Error::UnreadableRecord { cause: envelope::Error::Damaged, .. } => {
+                Self::Mismatch(error.to_string())
+            }
+            _ => Self::Lasting(error.to_string()),
+        }
+    }
+}
+
+impl From<seiwal_checkpoints::Error> for Fault {
+    fn from(error: seiwal_checkpoints::Error) -> Self {
+        match error {
+            seiwal_checkpoints::Error::Unavailable(text) => Self::Passing(text),
             _ => Self::Lasting(error.to_string()),
         }
     }
@@ -50,7 +66,25 @@ impl From<seiwal_store::Error> for Fault {
 
 impl From<Fault> for Exception {
     fn from(fault: Fault) -> Self {
-        if fault.is_passing() { Class::TooBusy.because(fault) } else { Self::invalid(fault) }
+        match fault {
+            Fault::Passing(text) => Class::TooBusy.because(text),
+            Fault::NotOwner(text) => Class::NotServingRegion.because(text),
+            Fault::Mismatch(_) | Fault::Lasting(_) => Self::invalid(fault),
+        }
+    }
+}
+
+/// Logs the faults of a task that keeps trying, each once.
+#[derive(Default)]
+pub(crate) struct Complaints(Option<Fault>);
+
+impl Complaints {
+    pub(crate) fn note<T>(&mut self, subject: impl std::fmt::Display, result: Result<T, Fault>) {
+        let fault = result.err();
+        if let Some(fault) = fault.as_ref().filter(|_| fault != self.0) {
+            tracing::warn!("{subject}: {fault}");
+        }
+        self.0 = fault;
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use seiwal_log::{AppendError, Bounds, Entry, Partition, Position, Reader};
 use seiwal_model::{Cursor, Record, envelope};
 
@@ -15,9 +16,11 @@ use crate::runtime::briefly;
 
 /// How long to wait for a record that the log is known to hold.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// How much is applied without giving other tasks a turn.
+const STRETCH_BYTES: usize = 1 << 20;
 
 pub(crate) trait Machine {
-    type Effect;
+    type Effect: Send;
 
     fn cursor(&self) -> Cursor;
 
@@ -39,10 +42,6 @@ impl<E> Submission<E> {
         Self { bytes: envelope::seal(&record), record, may_have_landed: false, effect: None }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.bytes.len()
-    }
-
     /// Whether an attempt that failed could still take effect.
     pub(crate) fn may_have_landed(&self) -> bool {
         self.may_have_landed
@@ -57,7 +56,7 @@ pub(crate) fn position_of(cursor: &Cursor) -> Option<Position> {
     cursor.position.map(|position| Position(position.into()))
 }
 
-async fn next(reader: &mut dyn Reader) -> Result<Entry, Fault> {
+pub(crate) async fn next(reader: &mut dyn Reader) -> Result<Entry, Fault> {
     let silent = |_| Fault::Passing(format!("the log sent no record for {} s", READ_TIMEOUT.as_secs()));
     Ok(tokio::time::timeout(READ_TIMEOUT, reader.next()).await.map_err(silent)??)
 }
@@ -83,16 +82,46 @@ pub(crate) async fn cursor_at_end(partition: &dyn Partition) -> Result<Cursor, F
 pub(crate) struct Follower<M> {
     pub(crate) partition: Arc<dyn Partition>,
     pub(crate) machine: M,
+    /// At the record after the cursor. It is dropped after any fault, so that the anchor is compared again.
+    tail: Option<Box<dyn Reader>>,
 }
 
 impl<M: Machine> Follower<M> {
-    fn position(&self) -> Option<Position> {
+    pub(crate) fn new(partition: Arc<dyn Partition>, machine: M) -> Self {
+        Self { partition, machine, tail: None }
+    }
+
+    pub(crate) fn position(&self) -> Option<Position> {
         position_of(&self.machine.cursor())
     }
 
-    /// Applies all that the log holds.
+    pub(crate) fn is_tailing(&self) -> bool {
+        self.tail.is_some()
+    }
+
+    /// For a partition's only writer, which can apply its records from memory.
+    pub(crate) fn stop_tailing(&mut self) {
+        self.tail = None;
+    }
+
+    /// Applies all that the log holds, and starts tailing it.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
-        self.read_through(None, |_, _| {}).await
+        self.tail = None;
+        self.read_through(None, &mut |_, _| {}).await
+    }
+
+    /// Whether the log is the one that was followed, but has been trimmed past the cursor.
+    pub(crate) async fn is_overtaken(&mut self) -> bool {
+        self.machine.cursor().incarnation == incarnation_bytes(&*self.partition)
+            && self.partition.bounds().await.is_ok_and(|bounds| bounds.trimmed > self.position())
+    }
+
+    /// Waits for records and applies them. Dropping the future loses none.
+    pub(crate) async fn advance(&mut self) -> Result<(), Fault> {
+        let Some(reader) = &mut self.tail else { return self.catch_up().await };
+        let first = reader.next().await.map_err(Fault::from);
+        let result = first.and_then(|first| apply_ready(&mut self.machine, &mut **reader, first, &mut |_, _| {}));
+        result.inspect_err(|_| self.tail = None)
     }
 
     /// Makes one attempt to append a record and apply the log through it.
@@ -104,32 +133,37 @@ impl<M: Machine> Follower<M> {
             }
         };
         if *may_have_landed {
-            self.read_through(None, |entry, found| watch(effect, entry, found)).await?;
+            self.tail = None;
+            self.read_through(None, &mut |entry, found| watch(effect, entry, found)).await?;
         }
         if effect.is_none() {
             let appended = self.partition.append(bytes.clone()).await;
             *may_have_landed |= !matches!(appended, Err(AppendError::Rejected(_)));
             let appended = appended.map_err(|(AppendError::Rejected(error) | AppendError::Unknown(error))| error)?;
-            if appended.follows.is_some() && appended.follows == self.position() {
+            if self.tail.is_none() && appended.follows.is_some() && appended.follows == self.position() {
                 let entry = Entry { position: appended.position, bytes: bytes.clone() };
                 return briefly(|| self.machine.apply(&entry, Some(record)));
             }
-            self.read_through(Some(appended.position), |entry, found| watch(effect, entry, found)).await?;
+            self.read_through(Some(appended.position), &mut |entry, found| watch(effect, entry, found)).await?;
         }
-        effect.take().ok_or_else(|| Fault::Passing("the log lost a record just after acknowledging it".to_owned()))
+        effect.take().ok_or_else(|| {
+            self.tail = None;
+            Fault::Passing("the log lost a record just after acknowledging it".to_owned())
+        })
     }
 
-    /// Applies the log through its end, and at least through `known`.
-    async fn read_through(
-        &mut self,
-        known: Option<Position>,
-        mut on_applied: impl FnMut(&Entry, M::Effect),
-    ) -> Result<(), Fault> {
-        let (mut reader, last) = self.resume().await?;
+    /// Applies the log through `known`, and through its end too if it was not being tailed.
+    async fn read_through(&mut self, known: Option<Position>, on_applied: Watcher<'_, M>) -> Result<(), Fault> {
+        let (mut reader, last) = match self.tail.take() {
+            Some(reader) => (reader, None),
+            None => self.resume().await?,
+        };
         while self.position() < last.max(known) {
-            let entry = next(&mut *reader).await?;
-            on_applied(&entry, briefly(|| self.machine.apply(&entry, None))?);
+            let first = next(&mut *reader).await?;
+            apply_ready(&mut self.machine, &mut *reader, first, on_applied)?;
+            tokio::task::yield_now().await;
         }
+        self.tail = Some(reader);
         Ok(())
     }
 
@@ -157,4 +191,27 @@ impl<M: Machine> Follower<M> {
         }
         Ok((reader, last))
     }
+}
+
+type Watcher<'w, M> = &'w mut (dyn FnMut(&Entry, <M as Machine>::Effect) + Send);
+
+/// Applies `first` and the records that have arrived behind it, in one stretch of blocking.
+fn apply_ready<M: Machine>(
+    machine: &mut M,
+    reader: &mut dyn Reader,
+    first: Entry,
+    on_applied: Watcher<'_, M>,
+) -> Result<(), Fault> {
+    let (mut bytes, mut entries, mut result) = (first.bytes.len(), vec![first], Ok(()));
+    while bytes < STRETCH_BYTES
+        && result.is_ok()
+        && let Some(next) = reader.next().now_or_never()
+    {
+        bytes += next.as_ref().map_or(0, |entry| entry.bytes.len() + 1024);
+        result = next.map(|entry| entries.push(entry));
+    }
+    briefly(|| {
+        entries.iter().try_for_each(|entry| machine.apply(entry, None).map(|effect| on_applied(entry, effect)))
+    })?;
+    Ok(result?)
 }

@@ -1,155 +1,158 @@
-//! Starts and stops a node, and keeps its shards in line with the catalog.
+//! Starts and stops a node.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use foldhash::HashMap;
 use futures_util::future::join_all;
-use seiwal_log::Log;
-use seiwal_model::change::Action;
-use seiwal_model::{Catalog, Nonce};
-use seiwal_store::Engine;
-use seiwal_wire::pb;
+use parking_lot::Mutex;
+use seiwal_client::Socket;
+use seiwal_model::{Liveness, Role};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Mutex;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use crate::control::{Control, Verdict};
-use crate::follower::incarnation_bytes;
-use crate::routes::Routes;
+use crate::changes::{SHARD_PATIENCE, wait_until};
+use crate::context::Context;
+use crate::control::Control;
+use crate::copies::Copies;
+use crate::peers::PERIOD;
+use crate::reconcile::Proposal;
+use crate::routes::{Placement, Routes};
 use crate::rpc::Scanners;
-use crate::runtime::{clock_ms, offload};
-use crate::shard::{Context, Shard};
-use crate::{Config, DataDir, Fault, rpc, zookeeper};
+use crate::runtime::offload;
+use crate::{Config, DataDir, Fault, Surroundings, rpc, steward, zookeeper};
 
-/// How long a start or a change of the catalog waits for shards. Requests to them wait on their own account.
-const SHARD_PATIENCE: Duration = Duration::from_secs(20);
+/// How long a node that is stopping waits for successors, and then for the calls in progress.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Node {
     pub(crate) context: Arc<Context>,
-    /// This process, as clients know it.
-    pub(crate) server: pb::Server,
     pub(crate) routes: ArcSwap<Routes>,
     pub(crate) scanners: Scanners,
-    /// Held throughout a change, so that routes are published in the catalog's order.
-    control: Mutex<Control>,
+    pub(crate) copies: Copies,
+    pub(crate) proposals: mpsc::UnboundedSender<Proposal>,
+    /// The connections that owe a reply.
+    pub(crate) busy_connections: AtomicUsize,
+    /// New calls are refused.
+    pub(crate) is_closing: AtomicBool,
+    tasks: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Node {
-    /// Catches up with the catalog and starts recovering every shard.
-    pub async fn start(config: Config, dir: DataDir, log: Arc<dyn Log>) -> Result<Arc<Self>, Fault> {
+    /// Catches up with the catalog, joins the cluster and starts recovering every replica.
+    pub async fn start(config: Config, dir: DataDir, surroundings: Surroundings) -> Result<Arc<Self>, Fault> {
         let dir = Arc::new(dir);
-        let control = Control::open(&config, &dir, &*log).await?;
-        let catalog = control.catalog().clone();
-        let server =
-            pb::Server { host: config.host.clone(), port: Some(config.port.into()), start_code: Some(clock_ms()) };
+        let mut control = Control::open(&config, &dir, &surroundings).await?;
+        let context = Arc::new(Context::new(config, dir, surroundings, &control.catalog().cluster_id));
+        if let Some(store) = &context.checkpoints {
+            // A store that is away must not keep a member from serving, but a new node is stopped at once by a typo.
+            match store.probe().await {
+                Err(error)
+                    if control
+                        .catalog()
+                        .members
+                        .get(&context.peers.me)
+                        .is_some_and(|me| me.checkpoints == context.config.checkpoints) =>
+                {
+                    tracing::warn!("the checkpoint store: {error}");
+                }
+                result => result?,
+            }
+        }
+        if let Some(join) = steward::join(control.catalog(), context.peers.me, &context.config) {
+            control.change(None, join).await?.map_err(|refusal| Fault::Lasting(refusal.text))?;
+        }
+        control.save()?;
+
+        let (proposals, inbox) = mpsc::unbounded_channel();
         let node = Arc::new(Self {
-            routes: ArcSwap::from_pointee(Routes::new(Arc::default(), HashMap::default(), &server)),
-            scanners: Scanners::new(config.scanner_lease),
-            context: Arc::new(Context {
-                engine: Engine::new(config.memory_bytes),
-                config,
-                dir,
-                log,
-                queued_bytes: Arc::default(),
-            }),
-            server,
-            control: Mutex::new(control),
+            routes: ArcSwap::from_pointee(Routes::new(Arc::default(), control.cursor(), Default::default())),
+            scanners: Scanners::new(context.config.scanner_lease),
+            copies: Copies::default(),
+            busy_connections: AtomicUsize::default(),
+            is_closing: AtomicBool::default(),
+            tasks: Mutex::default(),
+            proposals,
+            context,
         });
-        node.follow(&catalog).await;
+        node.reconcile(control.catalog(), control.cursor()).await;
+        let ([one, two, three], archive) = ([(); 3].map(|()| node.clone()), control.archive.clone());
+        *node.tasks.lock() = vec![
+            tokio::spawn(async move { one.follow_catalog(control, inbox).await }),
+            tokio::spawn(async move { two.do_chores(archive).await }),
+            tokio::spawn(async move { three.keep_house().await }),
+        ];
         Ok(node)
     }
 
-    /// Returns once every shard serves or has reported a fault, or after a while.
+    /// Returns once every replica here follows an owner, is one, or has reported a fault, or after a while.
     pub async fn recovered(&self) {
-        let (routes, deadline) = (self.routes.load_full(), Instant::now() + SHARD_PATIENCE);
-        join_all(routes.shards.values().map(|shard| shard.readable(deadline))).await;
+        let deadline = Instant::now() + SHARD_PATIENCE;
+        let is_settled = |placement: &Arc<Placement>| match placement.local.as_ref().map(|shard| shard.role()) {
+            Some(Role::Starting) => false,
+            Some(Role::Follower) => placement.holders().owner().is_some(),
+            _ => true,
+        };
+        let knows_peers = || self.context.peers.all().iter().all(|peer| peer.liveness() != Liveness::Unknown);
+        wait_until(deadline, || knows_peers() && self.routes.load().placements.values().all(is_settled)).await;
+        join_all(self.routes.load_full().shards().map(|shard| shard.readable(deadline))).await;
+        if !self.context.peers.up().is_empty() {
+            // Time for the others to hear the same.
+            sleep(2 * PERIOD).await;
+        }
     }
 
     /// Serves the doors until the future is dropped.
     pub async fn serve(self: &Arc<Self>, rpc: TcpListener, zookeeper: TcpListener) {
         tokio::join!(
-            accept(rpc, |socket| rpc::serve(self.clone(), socket)),
-            accept(zookeeper, |socket| zookeeper::serve(self.clone(), socket)),
-            self.hold_memory_budget(),
-            self.scanners.expire(),
+            accept(rpc, |socket, from| self.clone().serve_rpc(socket, from)),
+            accept(zookeeper, |socket, _| zookeeper::serve(self.clone(), socket)),
         );
     }
 
-    /// Flushes every shard and gives up its lease, so that the next start has nothing to replay or wait for.
+    /// Serves HBase RPC on one connection. `from` is for messages.
+    pub async fn serve_rpc(self: Arc<Self>, socket: impl Socket, from: String) {
+        rpc::serve(self, socket, from).await;
+    }
+
+    /// Hands shards over and finishes the calls in progress. The doors must be served meanwhile.
+    pub async fn leave(&self) {
+        let peers = &self.context.peers;
+        peers.leave();
+        if !peers.up().is_empty() {
+            let has_heir = |placement: &Arc<Placement>| {
+                placement.owned().is_some() && placement.holders().followers().next().is_some()
+            };
+            let deadline = Instant::now() + HANDOVER_PATIENCE;
+            wait_until(deadline, || !self.routes.load().placements.values().any(has_heir)).await;
+            // Time for the others to hear of it, and for busy clients to be sent on.
+            sleep(3 * PERIOD).await;
+        }
+        self.is_closing.store(true, Ordering::SeqCst);
+        wait_until(Instant::now() + HANDOVER_PATIENCE / 2, || self.busy_connections.load(Ordering::SeqCst) == 0).await;
+    }
+
+    /// Flushes every replica and gives up its lease, so that the next start has nothing to replay or wait for.
     pub async fn stop(&self) {
-        join_all(self.routes.load_full().shards.values().map(|shard| shard.close())).await;
+        self.context.peers.leave();
+        let tasks = std::mem::take(&mut *self.tasks.lock());
+        tasks.iter().for_each(JoinHandle::abort);
+        join_all(tasks).await;
+        join_all(self.routes.load_full().shards().map(|shard| shard.close())).await;
     }
 
-    /// Changes the catalog, and returns when the shards have followed.
-    /// The change is carried through even if the future is dropped.
-    pub(crate) async fn change(self: &Arc<Self>, nonce: Option<Nonce>, action: Action) -> Result<Verdict, Fault> {
-        let node = self.clone();
-        let task = tokio::spawn(async move { node.carry_out(nonce, action).await });
-        task.await.unwrap_or_else(|error| Err(Fault::Passing(error.to_string())))
-    }
-
-    async fn carry_out(&self, nonce: Option<Nonce>, mut action: Action) -> Result<Verdict, Fault> {
-        let mut control = self.control.lock().await;
-        // The partition comes first, so that a table that exists always has a log.
-        let new_shard = match &mut action {
-            Action::CreateTable(create) => Some(create.shard.insert(self.create_partition().await?).id),
-            Action::TruncateTable(truncate) => Some(truncate.shard.insert(self.create_partition().await?).id),
-            _ => None,
+    async fn keep_house(&self) {
+        let pass_on_news = async {
+            loop {
+                self.context.peers.changed.notified().await;
+                self.routes.load().shards().for_each(|shard| shard.poke());
+            }
         };
-        let verdict = control.change(nonce, action).await;
-        let changed = self.follow(control.catalog()).await;
-        drop(control);
-        // After a fault the record may yet land, so its partition stays.
-        if let Some(id) = new_shard.filter(|id| verdict.is_ok() && !self.routes.load().shards.contains_key(id)) {
-            self.context.log.delete(&self.context.config.shard_partition(id)).await?;
-        }
-        let deadline = Instant::now() + SHARD_PATIENCE;
-        join_all(changed.iter().map(|shard| shard.barrier(deadline))).await;
-        verdict
-    }
-
-    async fn create_partition(&self) -> Result<seiwal_model::Shard, Fault> {
-        let id = fastrand::u64(..);
-        let partition = self.context.log.create(&self.context.config.shard_partition(id)).await?;
-        Ok(seiwal_model::Shard { id, incarnation: incarnation_bytes(&*partition) })
-    }
-
-    /// Starts, alters and removes shards to match `catalog`, and returns those with a new schema.
-    async fn follow(&self, catalog: &Arc<Catalog>) -> Vec<Arc<Shard>> {
-        let before = self.routes.load_full();
-        let (mut shards, mut changed) = (HashMap::default(), Vec::new());
-        for table in catalog.tables.values() {
-            let shard = before.shard_of(table).cloned().unwrap_or_else(|| Shard::start(&self.context, table));
-            if table.schema().version > before.catalog.version {
-                shard.set_schema(table.schema());
-                changed.push(shard.clone());
-            }
-            shards.insert(table.shard.as_ref().map_or(0, |shard| shard.id), shard);
-        }
-        self.routes.store(Arc::new(Routes::new(catalog.clone(), shards, &self.server)));
-        for &id in &catalog.retired {
-            if let Err(fault) = self.remove(id, before.shards.get(&id)).await {
-                tracing::warn!("a deleted table's files stay until the catalog next changes: {fault}");
-            }
-        }
-        changed
-    }
-
-    /// The directory goes last: as long as it is there, the removal is unfinished.
-    async fn remove(&self, id: u64, shard: Option<&Arc<Shard>>) -> Result<(), Fault> {
-        let context = self.context.clone();
-        if let Some(shard) = shard {
-            shard.abort().await;
-            if let Some(store) = shard.store().cloned() {
-                offload(move || store.stop_background_work()).await;
-            }
-        } else if !context.dir.shard(id).exists() {
-            return Ok(());
-        }
-        context.log.delete(&context.config.shard_partition(id)).await?;
-        offload(move || context.dir.remove_shard(id)).await
+        let pulse = self.context.peers.take_pulse();
+        tokio::join!(pass_on_news, pulse, self.hold_memory_budget(), self.scanners.expire(), self.copies.expire());
     }
 
     /// Flushes the largest write buffer while all of them together are near their allowance. Left to itself RocksDB
@@ -158,11 +161,12 @@ impl Node {
         loop {
             sleep(Duration::from_millis(100)).await;
             while self.context.engine.buffer_pressure() > 0.7 {
-                let stores: Vec<_> =
-                    self.routes.load().shards.values().filter_map(|shard| shard.store().cloned()).collect();
+                let stores: Vec<_> = self.routes.load().shards().filter_map(|shard| shard.store()).collect();
+                // With many shards, each may hold little although all together hold too much.
+                let least = (self.context.config.memory_bytes / 8 / stores.len().max(1)).min(1 << 20) as u64;
                 let flush_largest = move || {
                     let sizes = stores.iter().map(|store| (store.usage().memory_bytes, store));
-                    let largest = sizes.max_by_key(|(bytes, _)| *bytes).filter(|(bytes, _)| *bytes > 1 << 20);
+                    let largest = sizes.max_by_key(|(bytes, _)| *bytes).filter(|(bytes, _)| *bytes > least);
                     largest.is_some_and(|(_, store)| store.flush().is_ok())
                 };
                 if !offload(flush_largest).await {
@@ -173,10 +177,13 @@ impl Node {
     }
 }
 
-async fn accept<F: Future<Output = ()> + Send + 'static>(listener: TcpListener, serve: impl Fn(TcpStream) -> F) {
+async fn accept<F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    serve: impl Fn(TcpStream, String) -> F,
+) {
     loop {
-        match listener.accept().await.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
-            Ok(socket) => drop(tokio::spawn(serve(socket))),
+        match listener.accept().await.and_then(|(socket, from)| socket.set_nodelay(true).map(|()| (socket, from))) {
+            Ok((socket, from)) => drop(tokio::spawn(serve(socket, from.to_string()))),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 sleep(Duration::from_millis(100)).await;

@@ -1,53 +1,94 @@
 //! Where each region is served, as of one version of the catalog.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use seiwal_model::{Catalog, Schema, Table, printable};
+use seiwal_cluster::ownership::Holders;
+use seiwal_model::{Catalog, Cursor, Rows, Schema, Table, printable};
 use seiwal_wire::region::Region;
 use seiwal_wire::{Class, Exception, pb};
 
+use crate::context::Context;
+use crate::dispatch::Writer;
 use crate::rpc::Meta;
 use crate::shard::Shard;
 
+/// A shard of the catalog, wherever it is.
+pub(crate) struct Placement {
+    pub(crate) context: Arc<Context>,
+    pub(crate) entry: seiwal_model::Shard,
+    pub(crate) rows: Rows,
+    pub(crate) schema: Arc<Schema>,
+    /// It has been split or adopted, and serves nothing.
+    pub(crate) is_parent: bool,
+    /// This node's replica.
+    pub(crate) local: Option<Arc<Shard>>,
+    pub(crate) writer: Arc<Writer>,
+}
+
+impl Placement {
+    pub(crate) fn holders(&self) -> Holders {
+        self.context.peers.holders(&self.entry, self.local.as_ref().map(|shard| shard.report()))
+    }
+
+    /// This node's replica, if that is the owner.
+    pub(crate) fn owned(&self) -> Option<&Arc<Shard>> {
+        self.local.as_ref().filter(|shard| shard.is_owner())
+    }
+}
+
+/// By shard id.
+pub(crate) type Placements = BTreeMap<u64, Arc<Placement>>;
+
 pub(crate) struct Route {
     pub(crate) region: Region,
-    pub(crate) schema: Arc<Schema>,
+    /// Its full name.
+    pub(crate) name: Bytes,
     pub(crate) is_read_only: bool,
-    pub(crate) shard: Arc<Shard>,
+    pub(crate) placement: Arc<Placement>,
 }
 
 pub(crate) struct Routes {
     pub(crate) catalog: Arc<Catalog>,
+    /// Where the control partition stood.
+    pub(crate) cursor: Cursor,
     pub(crate) meta: Arc<Meta>,
-    pub(crate) shards: HashMap<u64, Arc<Shard>>,
+    pub(crate) placements: Placements,
     /// The regions of enabled tables, by full and by encoded name.
     regions: HashMap<Bytes, Arc<Route>>,
 }
 
-pub(crate) fn regions_of(table: &Table) -> impl Iterator<Item = Region> {
-    let ends = || table.splits.iter().cloned();
-    let (name, id) = (table.schema().table_name(), table.region_id);
-    let ranges = [Bytes::new()].into_iter().chain(ends()).zip(ends().chain([Bytes::new()]));
-    ranges.map(move |(start, end)| Region { table: name.clone(), id, start, end })
+/// A table's regions, each with its shard.
+pub(crate) fn regions_of<'t>(
+    table: &'t Table,
+    placements: &'t Placements,
+) -> impl Iterator<Item = (Region, &'t Arc<Placement>)> {
+    let name = table.schema().table_name();
+    let ends = table.regions.iter().skip(1).map(|next| next.start.clone()).chain([Bytes::new()]);
+    table.regions.iter().zip(ends).filter_map(move |(entry, end)| {
+        let region = Region { table: name.clone(), id: entry.id, start: entry.start.clone(), end, replica: 0 };
+        Some((region, placements.get(&table.shard_at(&entry.start)?.id)?))
+    })
 }
 
 impl Routes {
-    pub(crate) fn new(catalog: Arc<Catalog>, shards: HashMap<u64, Arc<Shard>>, server: &pb::Server) -> Self {
+    pub(crate) fn new(catalog: Arc<Catalog>, cursor: Cursor, placements: Placements) -> Self {
         let mut regions = HashMap::default();
         for table in catalog.tables.values().filter(|table| !table.disabled) {
-            let Some(shard) = table.shard.as_ref().and_then(|shard| shards.get(&shard.id)) else { continue };
-            let schema = Arc::new(table.schema().clone());
-            for region in regions_of(table) {
-                let (full, encoded) = region.names();
-                let route =
-                    Route { region, schema: schema.clone(), is_read_only: schema.is_read_only(), shard: shard.clone() };
-                let route = Arc::new(route);
-                regions.extend([(full, route.clone()), (encoded, route)]);
+            let (is_read_only, listed) = (table.schema().is_read_only(), table.schema().listed_replicas());
+            for (region, placement) in regions_of(table, &placements) {
+                for replica in 0..listed as u16 {
+                    let region = Region { replica, ..region.clone() };
+                    let ((name, encoded), is_read_only) = (region.names(), is_read_only || replica > 0);
+                    let route =
+                        Arc::new(Route { region, name: name.clone(), is_read_only, placement: placement.clone() });
+                    regions.extend([(name, route.clone()), (encoded, route)]);
+                }
             }
         }
-        Self { meta: Arc::new(Meta::new(&catalog, server)), catalog, shards, regions }
+        Self { meta: Arc::new(Meta::new(&catalog, &placements)), catalog, cursor, placements, regions }
     }
 
     pub(crate) fn find(&self, region: &pb::RegionRef) -> Result<&Arc<Route>, Exception> {
@@ -55,7 +96,18 @@ impl Routes {
         self.regions.get(&region.name).ok_or_else(missing)
     }
 
-    pub(crate) fn shard_of(&self, table: &Table) -> Option<&Arc<Shard>> {
-        self.shards.get(&table.shard.as_ref()?.id)
+    /// A shard that serves rows.
+    pub(crate) fn placement(&self, id: u64) -> Result<&Arc<Placement>, Exception> {
+        let missing = || Class::NotServingRegion.because(format!("the shard {id:016x} has been split or removed"));
+        self.placements.get(&id).filter(|placement| !placement.is_parent).ok_or_else(missing)
+    }
+
+    pub(crate) fn placements_of<'r>(&'r self, table: &'r Table) -> impl Iterator<Item = &'r Arc<Placement>> {
+        table.shards.iter().filter_map(|shard| self.placements.get(&shard.id))
+    }
+
+    /// This node's replicas.
+    pub(crate) fn shards(&self) -> impl Iterator<Item = &Arc<Shard>> {
+        self.placements.values().filter_map(|placement| placement.local.as_ref())
     }
 }

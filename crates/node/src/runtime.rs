@@ -1,19 +1,52 @@
-//! The wall clock, and work that blocks.
+//! The wall clock, the network, and work that blocks.
+//!
+//! On a runtime with one thread, such work runs in place. A node there does nothing that a simulation cannot repeat.
 
+use std::io;
 use std::time::SystemTime;
 
-/// Milliseconds since 1970.
-pub(crate) fn clock_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+use futures_util::future::BoxFuture;
+use seiwal_client::Socket;
+use tokio::net::TcpStream;
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+pub trait World: Send + Sync {
+    /// Milliseconds since 1970.
+    fn clock_ms(&self) -> u64;
+
+    fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>>;
+}
+
+pub struct RealWorld;
+
+impl World for RealWorld {
+    fn clock_ms(&self) -> u64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+    }
+
+    fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
+        Box::pin(async move {
+            let socket = TcpStream::connect((host, port)).await?;
+            socket.set_nodelay(true)?;
+            Ok(Box::new(socket) as Box<dyn Socket>)
+        })
+    }
+}
+
+fn has_one_thread() -> bool {
+    Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread
 }
 
 /// Runs work that may block for a moment, without holding up the other tasks of this thread.
 pub(crate) fn briefly<T>(work: impl FnOnce() -> T) -> T {
-    tokio::task::block_in_place(work)
+    if has_one_thread() { work() } else { tokio::task::block_in_place(work) }
 }
 
 /// Runs work that blocks on another thread. It finishes even if the future is dropped.
 pub(crate) async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    if has_one_thread() {
+        return work();
+    }
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),

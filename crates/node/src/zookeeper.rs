@@ -15,6 +15,8 @@ use tokio::time::timeout;
 use crate::Node;
 
 const MOST_REQUEST_BYTES: u32 = 1 << 20;
+/// A client leaves a frozen node after two thirds of this.
+const MOST_SESSION_MS: i32 = 6_000;
 
 // Operations.
 const EXISTS: i32 = 3;
@@ -42,18 +44,19 @@ fn znode(node: &Node, path: &[u8]) -> Option<Znode> {
     let leaf = |data: Vec<u8>| Znode { data: [&b"\xff\0\0\0\x06seiwal"[..], &data].concat(), children: Vec::new() };
     let parent =
         |children: &[&str]| Znode { data: Vec::new(), children: children.iter().map(|&name| name.into()).collect() };
-    let server = &node.server;
-    let server_name = format!("{},{},{}", server.host, server.port(), server.start_code());
+    let peers = &node.context.peers;
+    let name = |server: &pb::Server| format!("{},{},{}", server.host, server.port(), server.start_code());
+    let servers: Vec<_> = peers.live_servers().iter().map(name).collect();
     Some(match str::from_utf8(path).ok()? {
         "/" => parent(&["hbase"]),
         "/hbase" => parent(&["backup-masters", "hbaseid", "master", "meta-region-server", "rs"]),
         "/hbase/backup-masters" => parent(&[]),
-        "/hbase/rs" => parent(&[&server_name]),
+        "/hbase/rs" => Znode { data: Vec::new(), children: servers },
         "/hbase/hbaseid" => leaf(with_magic(&pb::Text { value: node.routes.load().catalog.cluster_id.clone() })),
         "/hbase/master" | "/hbase/meta-region-server" => {
-            leaf(with_magic(&pb::ServerZnode { server: server.clone(), rpc_version: Some(0) }))
+            leaf(with_magic(&pb::ServerZnode { server: peers.front(), rpc_version: Some(0) }))
         }
-        path if path.strip_prefix("/hbase/rs/") == Some(&server_name) => parent(&[]),
+        path if servers.iter().any(|name| path.strip_prefix("/hbase/rs/") == Some(name)) => parent(&[]),
         _ => return None,
     })
 }
@@ -69,7 +72,7 @@ async fn converse(node: &Node, socket: &mut TcpStream) -> io::Result<()> {
     let (reply, session_ms) = handshake(&request).ok_or(io::ErrorKind::InvalidData)?;
     write(socket, &reply).await?;
     loop {
-        let request = read(socket, Duration::from_millis(session_ms)).await?;
+        let request = read(socket, Duration::from_millis(10 * session_ms)).await?;
         let mut request = &request[..];
         let (id, operation) = (request.try_get_i32()?, request.try_get_i32()?);
         let result = answer(node, operation, request);
@@ -88,7 +91,7 @@ async fn converse(node: &Node, socket: &mut TcpStream) -> io::Result<()> {
 /// Returns the reply, and the session's timeout.
 fn handshake(mut request: &[u8]) -> Option<(Vec<u8>, u64)> {
     request.split_off(..12)?; // The protocol's version and the last transaction seen.
-    let session_ms = request.try_get_i32().ok()?.clamp(4_000, 90_000);
+    let session_ms = request.try_get_i32().ok()?.clamp(4_000, MOST_SESSION_MS);
     let session = Some(request.try_get_i64().ok()?).filter(|&id| id != 0).unwrap_or_else(|| fastrand::i64(1..));
     take_buffer(&mut request)?;
     let mut reply = Vec::new();

@@ -1,7 +1,9 @@
 //! The `seiwal` command.
 
+mod connect;
 mod serve;
 mod settings;
+mod status;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -28,6 +30,8 @@ struct Cli {
 enum Command {
     /// Run a node
     Serve(Flags),
+    /// Show a cluster's nodes and shards
+    Status(status::Args),
     /// Work on the log of a node that is stopped
     #[command(subcommand)]
     Log(LogCommand),
@@ -35,8 +39,8 @@ enum Command {
 
 #[derive(Subcommand)]
 enum LogCommand {
-    /// Keep the rows on disk and go on with a log that was trimmed, truncated or replaced. Writes that only the lost
-    /// log held are given up
+    /// Keep the rows on disk and go on with a log that was trimmed, truncated or replaced. Writes that this node has
+    /// not applied are given up
     Adopt(Flags),
 }
 
@@ -49,6 +53,7 @@ async fn main() -> ExitCode {
     logger.with_max_level(cli.verbosity).log_internal_errors(false).init();
     let result = match cli.command {
         Command::Serve(flags) => serve::serve(flags).await,
+        Command::Status(args) => status::run(args).await,
         Command::Log(LogCommand::Adopt(flags)) => serve::adopt(flags).await,
     };
     if let Err(error) = &result {

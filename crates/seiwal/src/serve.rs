@@ -4,22 +4,25 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use seiwal_checkpoints::Checkpoints;
 use seiwal_log::{EmbeddedLog, KafkaLog, Log};
-use seiwal_node::{DataDir, Node};
+use seiwal_node::{DataDir, Node, RealWorld, Surroundings};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::settings::{Flags, LogAddress, Settings};
 
-async fn open(settings: &Settings) -> Result<(DataDir, Arc<dyn Log>)> {
+async fn open(settings: &Settings) -> Result<(DataDir, Surroundings)> {
     // Every data file stays open, and the usual soft limit is 1,024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    let url = Some(&settings.node.checkpoints).filter(|url| !url.is_empty());
+    let checkpoints = url.map(|url| Checkpoints::open(url)).transpose().context("--checkpoints")?;
     let dir = DataDir::open(&settings.data)?;
     let log: Arc<dyn Log> = match &settings.log {
         LogAddress::Embedded => Arc::new(EmbeddedLog::open(&dir.log())?),
         LogAddress::Kafka(brokers) => Arc::new(KafkaLog::connect(brokers).await?),
     };
-    Ok((dir, log))
+    Ok((dir, Surroundings { log, checkpoints, world: Arc::new(RealWorld) }))
 }
 
 async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
@@ -28,11 +31,11 @@ async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 
 pub(crate) async fn serve(flags: Flags) -> Result<()> {
     let mut settings = flags.resolve()?;
-    let (dir, log) = open(&settings).await?;
+    let (dir, surroundings) = open(&settings).await?;
     let (rpc, zookeeper) = (listen(settings.rpc, "port").await?, listen(settings.zookeeper, "zookeeper-port").await?);
     settings.node.port = rpc.local_addr()?.port();
     let (host, port, zookeeper_port) = (settings.node.host.clone(), settings.node.port, zookeeper.local_addr()?.port());
-    let node = Node::start(settings.node, dir, log).await?;
+    let node = Node::start(settings.node, dir, surroundings).await?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let announce = async {
@@ -44,21 +47,29 @@ pub(crate) async fn serve(flags: Flags) -> Result<()> {
         println!("  hbase.client.registry.impl=org.apache.hadoop.hbase.client.RpcConnectionRegistry");
         println!("  hbase.client.bootstrap.servers={host}:{port}");
         println!("ready");
+        std::future::pending().await
+    };
+    let leave = async {
+        tokio::select! {
+            () = announce => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        node.leave().await;
     };
     tokio::select! {
-        _ = async { tokio::join!(node.serve(rpc, zookeeper), announce) } => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = node.serve(rpc, zookeeper) => {}
+        () = leave => {}
     }
-    tracing::info!("stopping");
     node.stop().await;
     Ok(())
 }
 
 pub(crate) async fn adopt(flags: Flags) -> Result<()> {
     let settings = flags.resolve()?;
-    let (dir, log) = open(&settings).await?;
-    let adopted = seiwal_node::adopt(&settings.node, dir, &*log).await?;
+    let (dir, surroundings) = open(&settings).await?;
+    let adopted = seiwal_node::adopt(settings.node, dir, surroundings).await?;
     for cause in &adopted {
         println!("adopted {cause}");
     }

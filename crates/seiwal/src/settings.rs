@@ -25,13 +25,19 @@ pub(crate) struct Flags {
     /// `embedded`, or kafka://HOST:PORT[,HOST:PORT] [default: embedded]
     #[arg(long, env = "SEIWAL_LOG", value_name = "URL")]
     log: Option<String>,
-    /// Starts the names of the cluster's topics [default: seiwal]
+    /// Nodes with the same log and name form a cluster; its topics start with the name [default: seiwal]
     #[arg(long, env = "SEIWAL_CLUSTER", value_name = "NAME")]
     cluster: Option<String>,
+    /// The node's data centre or rack; a shard's replicas go to different ones [default: none]
+    #[arg(long, env = "SEIWAL_SITE", value_name = "NAME")]
+    site: Option<String>,
+    /// Where checkpoints go: file:///DIR, s3://BUCKET/PREFIX or hdfs://NAMENODE/DIR [default: none are made]
+    #[arg(long, env = "SEIWAL_CHECKPOINTS", value_name = "URL")]
+    checkpoints: Option<String>,
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, env = "SEIWAL_BIND", value_name = "ADDR")]
     bind: Option<IpAddr>,
-    /// The name or address that clients are told to dial [default: the one bound]
+    /// The name or address that clients and other nodes dial [default: the one bound]
     #[arg(long, env = "SEIWAL_ADVERTISE", value_name = "HOST")]
     advertise: Option<String>,
     /// Listen beyond loopback, although anyone who can connect can read and change everything
@@ -47,9 +53,12 @@ pub(crate) struct Flags {
     /// The budget for the block cache and write buffers, such as 2GiB [default: a quarter of the machine's]
     #[arg(long, env = "SEIWAL_MEMORY", value_name = "SIZE")]
     memory: Option<String>,
-    /// The longest that a write stays unflushed, and so in the log [default: 5m]
+    /// The longest that a write waits for a flush and a checkpoint, and so stays in the log [default: 5m]
     #[arg(long, env = "SEIWAL_FLUSH_AFTER", value_name = "TIME")]
     flush_after: Option<String>,
+    /// How long a node may be down before its replicas are rebuilt on others [default: 5m]
+    #[arg(long, env = "SEIWAL_REPLACE_AFTER", value_name = "TIME")]
+    replace_after: Option<String>,
     /// How long an unused scanner is kept [default: 60s]
     #[arg(long, env = "SEIWAL_SCANNER_LEASE", value_name = "TIME")]
     scanner_lease: Option<String>,
@@ -89,19 +98,16 @@ impl Flags {
             None if bind.is_unspecified() => bail!("clients cannot dial {bind}; give the node's name with --advertise"),
             None => bind.to_string(),
         };
-        let cluster = self.cluster.or(file.cluster).unwrap_or_else(|| "seiwal".to_owned());
-        ensure!(
-            (1..=100).contains(&cluster.len())
-                && cluster.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)),
-            "--cluster takes 1 to 100 letters, digits, '-', '_' and '.', not '{cluster}'"
-        );
         let port = self.port.or(file.port).unwrap_or(16020);
         let node = Config {
-            cluster,
+            cluster: name("cluster", self.cluster.or(file.cluster))?.unwrap_or_else(|| "seiwal".to_owned()),
+            site: name("site", self.site.or(file.site))?.unwrap_or_default(),
+            checkpoints: self.checkpoints.or(file.checkpoints).unwrap_or_default().trim_end_matches('/').to_owned(),
             host,
             port,
             memory_bytes: memory(self.memory.or(file.memory))?,
             flush_after: duration("flush-after", self.flush_after.or(file.flush_after), 300)?,
+            replace_after: duration("replace-after", self.replace_after.or(file.replace_after), 300)?,
             scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60)?,
         };
         Ok(Settings {
@@ -111,6 +117,16 @@ impl Flags {
             zookeeper: (bind, self.zookeeper_port.or(file.zookeeper_port).unwrap_or(2181)).into(),
             node,
         })
+    }
+}
+
+fn name(flag: &str, text: Option<String>) -> Result<Option<String>> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    match text {
+        Some(text) if !(1..=100).contains(&text.len()) || !text.bytes().all(is_plain) => {
+            bail!("--{flag} takes 1 to 100 letters, digits, '-', '_' and '.', not '{text}'")
+        }
+        text => Ok(text),
     }
 }
 

@@ -33,6 +33,11 @@ fn under_row(kind: u8, row: &[u8]) -> Vec<u8> {
     key
 }
 
+/// The first key of this kind that belongs to `row` or a later one.
+pub(crate) fn first(kind: u8, row: &[u8]) -> Vec<u8> {
+    if kind == HEAD { head(row) } else { under_row(kind, row) }
+}
+
 /// The row of a key that [`under_row`] began.
 pub(crate) fn row_of(key: &[u8]) -> Vec<u8> {
     let mut row = Vec::new();

@@ -19,6 +19,7 @@ mod merge;
 mod packed;
 mod read;
 mod scan;
+mod split;
 mod store;
 mod sweep;
 mod tidy;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use prost::Message;
+use rocksdb::checkpoint::Checkpoint;
 use rocksdb::properties::{self, PropName};
 use rocksdb::{
     BottommostLevelCompaction, BoundColumnFamily, ColumnFamilyDescriptor, CompactOptions, DEFAULT_COLUMN_FAMILY_NAME,
     FlushOptions, ReadOptions, ReadTier,
 };
-use seiwal_model::{ShardState, Stamp, envelope};
+use seiwal_model::{Cursor, ShardState, Stamp, envelope};
 
 use crate::engine::SWEEP_PERIOD_S;
 use crate::layout::{Layout, Shared};
@@ -115,6 +116,14 @@ impl Store {
     pub fn flush(&self) -> Result<(), Error> {
         // Given no families, an atomic flush takes all that exist at its own moment, which a list made here could miss.
         Ok(self.db.flush_cfs_opt(&[] as &[&Arc<BoundColumnFamily<'_>>], &FlushOptions::default())?)
+    }
+
+    /// Flushes, and links the files into `dir`, which must not exist yet. The copy opens as a replica that has applied
+    /// at least the cursor returned.
+    pub fn copy_to(&self, dir: &Path) -> Result<Cursor, Error> {
+        let cursor = read_state(&self.db, &ReadOptions::default())?.cursor.unwrap_or_default();
+        Checkpoint::new(&*self.db)?.create_checkpoint(dir)?;
+        Ok(cursor)
     }
 
     /// Flushes, then rewrites every file.

@@ -34,6 +34,11 @@ classes! {
     DoNotRetry = "DoNotRetryIOException", false;
     /// The client looks the region up again.
     NotServingRegion = "NotServingRegionException", true;
+    /// The client takes the new address from the text.
+    RegionMoved = "exceptions.RegionMovedException", true;
+    /// The client drops the location.
+    ServerStopped = "regionserver.RegionServerStoppedException", true;
+    UnknownRegion = "UnknownRegionException", false;
     WrongRegion = "regionserver.WrongRegionException", true;
     /// The client backs off, and keeps the location.
     TooBusy = "RegionTooBusyException", true;
@@ -83,6 +88,13 @@ impl Exception {
 
     pub fn unsupported(what: impl std::fmt::Display) -> Self {
         Self::invalid(format!("{what} is not supported by Seiwal"))
+    }
+
+    /// Java parses this text. It keeps the location with the greatest `sequence`.
+    pub fn moved(to: &pb::Server, sequence: u64) -> Self {
+        let (host, port, start) = (&to.host, to.port(), to.start_code());
+        Class::RegionMoved
+            .because(format!("go to hostname={host} port={port} startCode={start}. locationSeqNum={sequence}."))
     }
 
     /// Reads one that a server sent. A class that is not known here counts as final.

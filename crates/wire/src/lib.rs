@@ -22,6 +22,9 @@ pub mod pb {
 /// The HBase release whose protocol this is.
 pub const HBASE_VERSION: &str = "2.6.4";
 
+/// Seiwal's own service on the RPC port, for nodes and the `seiwal` command. Its messages are in `peer.proto`.
+pub const PEER_SERVICE: &str = "SeiwalService";
+
 fn attribute<'a>(attributes: &'a [pb::Named], name: &str) -> Option<&'a [u8]> {
     attributes.iter().find(|attribute| attribute.name == name).map(pb::Named::value)
 }

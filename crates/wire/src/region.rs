@@ -26,11 +26,13 @@ pub struct Region {
     /// Empty at the table's ends.
     pub start: Bytes,
     pub end: Bytes,
+    /// Above zero for the names under which clients read from other replicas than the owner.
+    pub replica: u16,
 }
 
 impl Region {
     pub fn meta() -> Self {
-        Self { table: meta_table(), id: 1, start: Bytes::new(), end: Bytes::new() }
+        Self { table: meta_table(), id: 1, start: Bytes::new(), end: Bytes::new(), replica: 0 }
     }
 
     pub fn contains(&self, row: &[u8]) -> bool {
@@ -39,7 +41,8 @@ impl Region {
 
     /// Its full name and its encoded one. Java derives both from [`info`](Self::info), so the hash has to be HBase's.
     pub fn names(&self) -> (Bytes, Bytes) {
-        let stem = [format!("{},", self.table).as_bytes(), &self.start, format!(",{}", self.id).as_bytes()].concat();
+        let id = format!(",{}{}", self.id, replica_suffix(self.replica));
+        let stem = [format!("{},", self.table).as_bytes(), &self.start, id.as_bytes()].concat();
         let encoded = format!("{:x}", Md5::digest(&stem));
         ([&stem, format!(".{encoded}.").as_bytes()].concat().into(), encoded.into())
     }
@@ -52,9 +55,14 @@ impl Region {
             end: Some(self.end.clone()),
             offline: Some(false),
             split: Some(false),
-            replica: Some(0),
+            replica: Some(self.replica.into()),
         }
     }
+}
+
+/// What a replica adds to its region's name, and to the names of its columns in `hbase:meta`.
+pub fn replica_suffix(replica: u16) -> String {
+    if replica == 0 { String::new() } else { format!("_{replica:04X}") }
 }
 
 /// What a key of `hbase:meta` sorts by: the parts before its first comma, between, and after its last.

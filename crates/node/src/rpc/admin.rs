@@ -1,37 +1,45 @@
 //! AdminService: calls about single regions. They act on the region's whole shard.
 
+use seiwal_model::Signal;
+use seiwal_model::shard_call::Order;
 use seiwal_wire::frame::Payload;
-use seiwal_wire::pb;
 use seiwal_wire::region::Region;
+use seiwal_wire::{Exception, pb};
 
 use super::{Call, Reply};
 use crate::routes::regions_of;
-use crate::runtime::clock_ms;
 
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
     let routes = call.node.routes.load_full();
+    let subject = || routes.find(&call.payload.decode::<pb::RegionCall>()?.region);
+    let order = async |make: fn(Signal) -> Order| {
+        Ok::<_, Exception>(
+            call.node.order(&subject()?.placement, make(Signal::default()), call.deadline).await?.is_compacting,
+        )
+    };
     Ok(match &call.method[..] {
         b"FlushRegion" => {
-            routes.find(&call.payload.decode::<pb::RegionCall>()?.region)?.shard.flush(call.deadline).await?;
-            Payload::of(&pb::FlushReply { time: clock_ms(), flushed: Some(true) })
+            order(Order::Flush).await?;
+            Payload::of(&pb::FlushReply { time: call.node.context.world.clock_ms(), flushed: Some(true) })
         }
         b"CompactRegion" => {
-            let request: pb::CompactCall = call.payload.decode()?;
-            let route = routes.find(&request.region)?;
+            subject()?;
             // Minor compactions run whenever there is one to do.
-            if request.major() {
-                route.shard.request_compaction();
+            if call.payload.decode::<pb::CompactCall>()?.major() {
+                order(Order::Compact).await?;
             }
             Payload::of(&pb::Empty {})
         }
         b"GetRegionInfo" => {
-            let route = routes.find(&call.payload.decode::<pb::RegionCall>()?.region)?;
-            let compaction = Some(if route.shard.is_compacting() { 2 } else { 0 });
-            Payload::of(&pb::RegionReply { region: route.region.info(), compaction })
+            let compaction = Some(if order(Order::IsCompacting).await? { 2 } else { 0 });
+            Payload::of(&pb::RegionReply { region: subject()?.region.info(), compaction })
         }
         b"GetOnlineRegion" => {
-            let regions = routes.catalog.tables.values().filter(|table| !table.disabled).flat_map(regions_of);
-            Payload::of(&pb::Regions { regions: regions.chain([Region::meta()]).map(|region| region.info()).collect() })
+            let tables = routes.catalog.tables.values().filter(|table| !table.disabled);
+            let regions = tables.flat_map(|table| regions_of(table, &routes.placements));
+            let owned = regions.filter(|(_, placement)| placement.owned().is_some()).map(|(region, _)| region);
+            let meta = call.node.context.peers.is_chief().then(Region::meta);
+            Payload::of(&pb::Regions { regions: owned.chain(meta).map(|region| region.info()).collect() })
         }
         _ => return Err(call.unknown()),
     })

@@ -4,21 +4,22 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use prost::Message;
+use seiwal_client::Socket;
 use seiwal_model::printable;
 use seiwal_wire::cells::KEY_VALUE_CODEC;
 use seiwal_wire::frame::{self, NO_CALL, PREAMBLE, Payload};
-use seiwal_wire::{Class, Exception, pb};
+use seiwal_wire::{Class, Exception, PEER_SERVICE, pb};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
-use super::{Call, Peer, Reply, Service};
+use super::{Call, Caller, Detours, Reply, Service};
 use crate::Node;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,32 +49,48 @@ impl From<Exception> for Ending {
     }
 }
 
-struct Connection {
-    socket: TcpStream,
+/// Counts a connection in [`Node::busy_connections`].
+struct Waiting<'n>(&'n AtomicUsize);
+
+impl<'n> Waiting<'n> {
+    fn new(count: &'n AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+struct Connection<S> {
+    socket: S,
     input: BytesMut,
     output: BytesMut,
 }
 
-pub(crate) async fn serve(node: Arc<Node>, socket: TcpStream) {
+pub(crate) async fn serve(node: Arc<Node>, socket: impl Socket, from: String) {
     let mut connection = Connection { socket, input: BytesMut::new(), output: BytesMut::new() };
     match connection.run(&node).await {
         Ok(()) => {}
         Err(Ending::Gone(error)) => tracing::debug!("a client left: {error}"),
         Err(Ending::Refused(id, exception)) => {
-            let peer = connection.socket.peer_addr().map(|address| address.to_string()).unwrap_or_default();
-            tracing::warn!("closing the connection from {peer}: {}", exception.text);
+            tracing::warn!("closing the connection from {from}: {}", exception.text);
             let _ = timeout(Duration::from_secs(5), connection.refuse(id, exception)).await;
         }
     }
 }
 
-impl Connection {
+impl<S: Socket> Connection<S> {
     async fn run(&mut self, node: &Arc<Node>) -> Result<(), Ending> {
-        let Some(peer) = timeout(HELLO_TIMEOUT, self.greet(node)).await.map_err(io::Error::from)?? else {
+        let Some(caller) = timeout(HELLO_TIMEOUT, self.greet(node)).await.map_err(io::Error::from)?? else {
             return Ok(());
         };
+        let detours = &Detours::default();
         let mut calls = FuturesUnordered::new();
-        let mut call_bytes = 0;
+        let (mut call_bytes, mut waiting) = (0, None);
         loop {
             let now = Instant::now();
             let has_room = |calls: usize, bytes: usize| calls < MOST_CALLS && bytes < MOST_CALL_BYTES;
@@ -86,19 +103,22 @@ impl Connection {
                 let timeout_ms = header.timeout_ms.filter(|&ms| ms > 0).unwrap_or(DEFAULT_CALL_TIMEOUT_MS);
                 let deadline = now + Duration::from_millis(timeout_ms.into()) * 19 / 20;
                 let (id, method) = (header.id(), header.method.unwrap_or_default());
-                let answer = async move { Call { node, peer, method, payload: payload?, deadline }.answer().await };
+                let answer =
+                    async move { Call { node, caller, detours, method, payload: payload?, deadline }.answer().await };
                 let mut call = Box::pin(answer.map(move |reply: Reply| (id, bytes, reply)));
                 match (&mut call).now_or_never() {
                     Some((.., reply)) => self.reply(id, &reply).await?,
                     None => {
                         calls.push(call);
                         call_bytes += bytes;
+                        waiting.get_or_insert_with(|| Waiting::new(&node.busy_connections));
                     }
                 }
             }
             let mut finished = calls.next().now_or_never().flatten();
             if finished.is_none() {
                 self.flush().await?;
+                waiting.take_if(|_| calls.is_empty());
                 finished = tokio::select! {
                     biased;
                     Some(finished) = calls.next() => Some(finished),
@@ -114,7 +134,7 @@ impl Connection {
     }
 
     /// Reads the preamble and the connection's header. `None` if the client wanted only the cluster's id.
-    async fn greet(&mut self, node: &Node) -> Result<Option<Peer>, Ending> {
+    async fn greet(&mut self, node: &Node) -> Result<Option<Caller>, Ending> {
         loop {
             while self.input.len() < PREAMBLE.len() {
                 self.read().await?;
@@ -204,7 +224,7 @@ impl Connection {
     }
 }
 
-fn parse_hello(frame: Bytes) -> Result<Peer, String> {
+fn parse_hello(frame: Bytes) -> Result<Caller, String> {
     let hello = pb::Hello::decode(frame).map_err(|error| format!("malformed connection header: {error}"))?;
     let refuse =
         |kind: &str, name: &str| Err(format!("the {kind} {} is not supported by Seiwal", printable(name.as_bytes())));
@@ -213,11 +233,12 @@ fn parse_hello(frame: Bytes) -> Result<Peer, String> {
         "MasterService" => Service::Master,
         "AdminService" => Service::Admin,
         "ClientMetaService" => Service::Registry,
+        PEER_SERVICE => Service::Peer,
         other => return refuse("service", other),
     };
     match (hello.codec(), hello.compressor()) {
         (codec @ ("" | KEY_VALUE_CODEC), "") => {
-            Ok(Peer { service, uses_cell_blocks: !codec.is_empty(), has_version: hello.version.is_some() })
+            Ok(Caller { service, uses_cell_blocks: !codec.is_empty(), has_version: hello.version.is_some() })
         }
         (codec, "") => refuse("cell codec", codec),
         (_, compressor) => refuse("cell block compressor", compressor),

@@ -1,4 +1,4 @@
-//! `hbase:meta`, computed from the catalog. Clients read it to find regions and to learn a table's state.
+//! `hbase:meta`, computed from the catalog and from heartbeats. Clients read it to find regions and to learn a table's state.
 
 use std::ops::{Bound, Range};
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use seiwal_model::page::{End, Limits, Pager, Sink, Source};
 use seiwal_model::query::{self, Matcher, Next, Query};
 use seiwal_model::row::Row;
 use seiwal_model::{Catalog, Family, Schema};
-use seiwal_wire::region::{META_ENCODED_NAME, META_NAME, meta_order, meta_table, with_magic};
+use seiwal_wire::region::{META_ENCODED_NAME, META_NAME, meta_order, meta_table, replica_suffix, with_magic};
 use seiwal_wire::{Exception, pb};
 
-use crate::routes::regions_of;
+use crate::routes::{Placement, Placements, regions_of};
 
 static FAMILIES: [Bytes; 2] = [Bytes::from_static(b"info"), Bytes::from_static(b"table")];
 const INFO: usize = 0;
@@ -38,8 +38,30 @@ struct MetaRow {
     key: Bytes,
     /// An index into [`FAMILIES`].
     family: usize,
-    /// Sorted by qualifier.
-    cells: Vec<(&'static str, Vec<u8>)>,
+    /// Those that do not depend on who is alive.
+    cells: Vec<(String, Vec<u8>)>,
+    /// A region's shard.
+    placement: Option<Arc<Placement>>,
+}
+
+/// The cells that say where a region's replicas are. They name only nodes that answer.
+fn location_cells(placement: &Placement) -> Vec<(String, Vec<u8>)> {
+    let (context, holders) = (&placement.context, placement.holders());
+    // Any node takes any request, and will hold it or say what is wrong.
+    let first = holders.server().map_or(context.peers.me, |holder| holder.node);
+    let others = holders.followers().map(|holder| holder.node).filter(|&node| node != first);
+    let nodes = [first].into_iter().chain(others).take(placement.schema.listed_replicas());
+    let cells = (0..).zip(nodes).flat_map(|(replica, node)| {
+        let server = context.peers.server_of(node);
+        let cells = [
+            // Of two locations a client keeps the one with the greater number.
+            ("seqnumDuringOpen", context.world.clock_ms().to_be_bytes().into()),
+            ("server", format!("{}:{}", server.host, server.port()).into()),
+            ("serverstartcode", server.start_code().to_be_bytes().into()),
+        ];
+        cells.map(|(name, value)| (format!("{name}{}", replica_suffix(replica)), value))
+    });
+    cells.collect()
 }
 
 impl MetaRow {
@@ -48,7 +70,10 @@ impl MetaRow {
             return Ok(());
         };
         matcher.begin_family(selected);
-        for (qualifier, value) in &self.cells {
+        let located = self.placement.as_deref().map(location_cells).unwrap_or_default();
+        let mut cells: Vec<_> = self.cells.iter().chain(&located).collect();
+        cells.sort_unstable();
+        for (qualifier, value) in cells {
             if matcher.column(qualifier.as_bytes(), [(TIMESTAMP, &value[..])].into_iter(), row)? == Next::Family {
                 break;
             }
@@ -63,21 +88,18 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
-    pub(crate) fn new(catalog: &Catalog, server: &pb::Server) -> Self {
+    pub(crate) fn new(catalog: &Catalog, placements: &Placements) -> Self {
         let mut rows = Vec::new();
         for table in catalog.tables.values() {
             let state = pb::State { value: table.disabled.into() }.encode_to_vec();
             let key = table.schema().table_name().to_string().into();
-            rows.push(MetaRow { key, family: TABLE, cells: vec![("state", state)] });
-            for region in regions_of(table) {
+            rows.push(MetaRow { key, family: TABLE, cells: vec![("state".to_owned(), state)], placement: None });
+            for (region, placement) in regions_of(table, placements) {
                 let cells = vec![
-                    ("regioninfo", with_magic(&region.info())),
-                    ("seqnumDuringOpen", server.start_code().to_be_bytes().into()),
-                    ("server", format!("{}:{}", server.host, server.port()).into()),
-                    ("serverstartcode", server.start_code().to_be_bytes().into()),
-                    ("state", if table.disabled { "CLOSED" } else { "OPEN" }.into()),
+                    ("regioninfo".to_owned(), with_magic(&region.info())),
+                    ("state".to_owned(), if table.disabled { "CLOSED" } else { "OPEN" }.into()),
                 ];
-                rows.push(MetaRow { key: region.names().0, family: INFO, cells });
+                rows.push(MetaRow { key: region.names().0, family: INFO, cells, placement: Some(placement.clone()) });
             }
         }
         rows.sort_by(|one, other| meta_order(&one.key).cmp(&meta_order(&other.key)));

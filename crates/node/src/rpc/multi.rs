@@ -15,18 +15,18 @@ use seiwal_wire::{Class, Exception, pb};
 
 use super::mutate::{conclude, prepare};
 use super::{Call, Reply, coprocessors_refused, get, meta};
-use crate::routes::{Route, Routes};
-use crate::shard::Shard;
+use crate::dispatch::Reach;
+use crate::routes::{Placement, Route, Routes};
 
 /// Once the rows read reach this size, further gets are told to come again.
 const MOST_REPLY_BYTES: usize = 100 << 20;
 
-/// Whether a condition held, and the cells to return.
+/// Whether a condition held or a get is current, and the cells to return.
 type Answer = Result<(bool, Row), Exception>;
 
 /// The writes that are waiting to go to one shard, each with its place among the answers.
 struct Queue<'r> {
-    shard: &'r Arc<Shard>,
+    placement: &'r Arc<Placement>,
     mutations: Vec<Mutation>,
     origins: Vec<(usize, &'r Route, Bytes)>,
 }
@@ -74,7 +74,7 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
     }
     batch.write_queued().await;
 
-    let mut results = Results::new(call.peer.uses_cell_blocks);
+    let mut results = Results::new(call.caller.uses_cell_blocks);
     let reply = |(group, place): (_, Result<Range<usize>, Exception>)| {
         let reply = place.and_then(|place| reply(group, &batch.answers[place], &mut results));
         reply.unwrap_or_else(|exception| multi_reply::Group { exception: Some(exception.into()), ..Default::default() })
@@ -101,7 +101,7 @@ impl<'r> Batch<'r> {
             self.queue(route, prepare(route, &parts, group.condition.as_ref(), self.nonce_group)?);
             return Ok(start..start + 1);
         }
-        let route = if meta::is_meta(&group.region) { None } else { Some(&**self.routes.find(&group.region)?) };
+        let route = if meta::is_meta(&group.region) { None } else { Some(self.route(&group.region)?) };
         for (action, share) in group.actions.iter().zip(shares) {
             let answer = match (&action.mutation, &action.get, route) {
                 (Some(part), _, Some(route)) => match prepare(route, &[(part, share)], None, self.nonce_group) {
@@ -111,40 +111,44 @@ impl<'r> Batch<'r> {
                     }
                     Err(exception) => Err(exception),
                 },
-                (Some(_), _, None) => meta::refuse_write(&group.region).map(|()| Row::default()),
+                (Some(_), _, None) => meta::refuse_write(&group.region).map(|()| Default::default()),
                 (None, Some(get), Some(route)) => self.get(route, get).await,
-                (None, Some(get), None) => self.routes.meta.get(get),
+                (None, Some(get), None) => self.routes.meta.get(get).map(|row| (true, row)),
                 (None, None, _) => Err(coprocessors_refused()),
             };
-            self.answers.push(answer.map(|row| (true, row)));
+            self.answers.push(answer);
         }
         Ok(start..self.answers.len())
     }
 
     fn writable(&self, region: &pb::RegionRef) -> Result<&'r Route, Exception> {
         meta::refuse_write(region)?;
-        Ok(self.routes.find(region)?)
+        self.route(region)
     }
 
-    async fn get(&mut self, route: &Route, get: &pb::Get) -> Result<Row, Exception> {
+    fn route(&self, region: &pb::RegionRef) -> Result<&'r Route, Exception> {
+        let route = self.routes.find(region)?;
+        self.call.redirect(route).map(|()| &**route)
+    }
+
+    async fn get(&mut self, route: &Route, get: &pb::Get) -> Answer {
         if self.read_bytes > MOST_REPLY_BYTES {
-            let class = if self.call.peer.has_version { Class::ResultTooLarge } else { Class::TooBusy };
+            let class = if self.call.caller.has_version { Class::ResultTooLarge } else { Class::TooBusy };
             return Err(class.because(format!("the reply has reached {MOST_REPLY_BYTES} bytes")));
         }
         if self.written.as_ref().is_some_and(|rows| rows.contains(&get.row)) {
             self.write_queued().await;
         }
         tokio::task::coop::consume_budget().await;
-        let row = get::read(self.call, route, get).await?;
-        self.read_bytes += row.size();
-        Ok(row)
+        get::read(self.call, route, get).await.inspect(|(_, row)| self.read_bytes += row.size())
     }
 
     fn queue(&mut self, route: &'r Route, mutation: Mutation) {
-        let place = self.queues.iter().rposition(|queue| Arc::ptr_eq(queue.shard, &route.shard)).unwrap_or_else(|| {
-            self.queues.push(Queue { shard: &route.shard, mutations: Vec::new(), origins: Vec::new() });
-            self.queues.len() - 1
-        });
+        let place =
+            self.queues.iter().rposition(|queue| Arc::ptr_eq(queue.placement, &route.placement)).unwrap_or_else(|| {
+                self.queues.push(Queue { placement: &route.placement, mutations: Vec::new(), origins: Vec::new() });
+                self.queues.len() - 1
+            });
         if let Some(written) = &mut self.written {
             written.insert(mutation.row.clone());
         }
@@ -155,13 +159,17 @@ impl<'r> Batch<'r> {
 
     async fn write_queued(&mut self) {
         self.written.iter_mut().for_each(HashSet::clear);
-        let deadline = self.call.deadline;
-        let send = |queue: Queue<'r>| (queue.shard.write(queue.mutations, deadline), queue.origins);
+        let Call { node, deadline, .. } = *self.call;
+        let send =
+            |queue: Queue<'r>| (node.write(queue.placement, queue.mutations, Reach::Owner, deadline), queue.origins);
         let (writes, origins): (Vec<_>, Vec<_>) = self.queues.drain(..).map(send).unzip();
         for (outcomes, origins) in join_all(writes).await.into_iter().zip(origins) {
-            let mut outcomes = outcomes.unwrap_or_else(|fault| vec![Err(fault); origins.len()]).into_iter();
+            let mut outcomes = outcomes.map(Vec::into_iter);
             for (place, route, key) in origins {
-                self.answers[place] = conclude(route, &key, outcomes.next());
+                self.answers[place] = match &mut outcomes {
+                    Ok(outcomes) => conclude(route, &key, outcomes.next()),
+                    Err(exception) => Err(exception.clone()),
+                };
             }
         }
     }
@@ -184,8 +192,8 @@ fn reply(
         return Ok(multi_reply::Group { actions, exception: None, processed: Some(*is_applied) });
     }
     let entry = |(action, answer): (&multi_call::Action, &Answer)| {
-        let row = answer.as_ref().ok().map(|(_, row)| match &action.get {
-            Some(get) => get::result(results, get, row),
+        let row = answer.as_ref().ok().map(|found @ (_, row)| match &action.get {
+            Some(get) => get::result(results, get, found),
             None if row.is_empty() => pb::Row::default(),
             None => results.add(row, row.len()),
         });

@@ -9,18 +9,20 @@ use seiwal_wire::{Class, Exception, mutation, pb};
 use super::get::check_range;
 use super::{Call, Reply, meta};
 use crate::Fault;
+use crate::dispatch::Reach;
 use crate::routes::Route;
 
 pub(super) async fn mutate(call: &Call<'_>) -> Reply {
     let request: pb::MutateCall = call.payload.decode()?;
     meta::refuse_write(&request.region)?;
     let route = call.node.routes.load().find(&request.region)?.clone();
+    call.redirect(&route)?;
     let block = cells::take(&mut call.payload.cells.clone(), request.mutation.cells_in_block())?;
     let mutation = prepare(&route, &[(&request.mutation, &block)], request.condition.as_ref(), request.nonce_group())?;
     let (key, accumulates) = (mutation.row.clone(), mutation.edits().any(|edit| edit.accumulates()));
-    let outcome = route.shard.write(vec![mutation], call.deadline).await?.pop();
+    let outcome = call.node.write(&route.placement, vec![mutation], Reach::Owner, call.deadline).await?.pop();
     let (is_applied, row) = conclude(&route, &key, outcome)?;
-    let mut results = Results::new(call.peer.uses_cell_blocks);
+    let mut results = Results::new(call.caller.uses_cell_blocks);
     let reply = pb::MutateReply { row: accumulates.then(|| results.add(&row, row.len())), processed: Some(is_applied) };
     Ok(Payload::new(&reply, results.into_block()))
 }
@@ -33,9 +35,10 @@ pub(super) fn prepare(
     nonce_group: u64,
 ) -> Result<Mutation, Exception> {
     if route.is_read_only {
-        return Err(Exception::invalid(format!("table '{}' is read only", route.region.table)));
+        let replica = if route.region.replica > 0 { "this replica of " } else { "" };
+        return Err(Exception::invalid(format!("{replica}table '{}' is read only", route.region.table)));
     }
-    let mutation = mutation::build(&route.schema, parts, condition, nonce_group)?;
+    let mutation = mutation::build(&route.placement.schema, parts, condition, nonce_group)?;
     check_range(route, &mutation.row, Class::FailedSanityCheck)?;
     Ok(mutation)
 }
@@ -56,7 +59,7 @@ pub(super) fn conclude(
                 .cells
                 .iter()
                 .rev()
-                .filter_map(|cell| Some((&route.schema.family_by_id(cell.family)?.name, cell)));
+                .filter_map(|cell| Some((&route.placement.schema.family_by_id(cell.family)?.name, cell)));
             let mut cells: Vec<_> = named.collect();
             cells.sort_by_key(|&(family, cell)| (family, &cell.qualifier));
             cells.dedup_by_key(|&mut (family, cell)| (family, &cell.qualifier));

@@ -7,13 +7,17 @@ use seiwal_wire::region::Region;
 use super::{Call, Reply};
 
 pub(super) fn answer(call: &Call<'_>) -> Reply {
-    let server = call.node.server.clone();
+    let (context, server) = (&call.node.context, call.node.context.peers.front());
     Ok(match &call.method[..] {
         b"GetClusterId" => Payload::of(&pb::Text { value: call.node.routes.load().catalog.cluster_id.clone() }),
-        b"GetActiveMaster" | b"GetBootstrapNodes" => Payload::of(&pb::Servers { servers: vec![server] }),
-        b"GetMasters" => Payload::of(&pb::Masters { masters: vec![pb::masters::Master { server, active: true }] }),
+        b"GetActiveMaster" => Payload::of(&pb::Servers { servers: vec![server] }),
+        b"GetBootstrapNodes" => Payload::of(&pb::Servers { servers: context.peers.live_servers() }),
+        b"GetMasters" => {
+            let master = |one: pb::Server| pb::masters::Master { active: one == server, server: one };
+            Payload::of(&pb::Masters { masters: context.peers.live_servers().into_iter().map(master).collect() })
+        }
         b"GetMetaRegionLocations" => {
-            let sequence = server.start_code() as i64;
+            let sequence = context.world.clock_ms() as i64;
             let location =
                 pb::meta_locations::Location { region: Region::meta().info(), server: Some(server), sequence };
             Payload::of(&pb::MetaLocations { locations: vec![location] })

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use seiwal_wire::{Class, Exception};
 use tokio::time::Instant;
 
-use super::scan::Scanner;
+use super::scan::Open;
 use crate::runtime::offload;
 
 /// Each holds a snapshot and up to a reply's worth of cells.
@@ -16,7 +16,7 @@ const MOST_SCANNERS: usize = 20_000;
 pub(crate) struct Scanners {
     pub(super) lease: Duration,
     /// With the time at which each expires. One that is in use is not here.
-    idle: Mutex<HashMap<u64, (Box<Scanner>, Instant)>>,
+    idle: Mutex<HashMap<u64, (Open, Instant)>>,
 }
 
 impl Scanners {
@@ -33,13 +33,13 @@ impl Scanners {
     }
 
     /// A scanner that has ended is unknown too. An empty reply instead would hide the loss of its last one.
-    pub(super) fn take(&self, id: u64) -> Result<Box<Scanner>, Exception> {
+    pub(super) fn take(&self, id: u64) -> Result<Open, Exception> {
         let found = self.idle.lock().remove(&id).filter(|(_, expiry)| Instant::now() < *expiry);
         let unknown = || Class::UnknownScanner.because(format!("scanner {id} has ended, or its lease has expired"));
         found.map(|(scanner, _)| scanner).ok_or_else(unknown)
     }
 
-    pub(super) fn put(&self, id: u64, scanner: Box<Scanner>) {
+    pub(super) fn put(&self, id: u64, scanner: Open) {
         self.idle.lock().insert(id, (scanner, Instant::now() + self.lease));
     }
 

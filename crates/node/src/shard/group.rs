@@ -3,12 +3,13 @@
 //! The owner waits for as many writes as were in progress during its last record, but only briefly. A writer on its own
 //! is thus never kept waiting, and a few writers no longer than it takes all of them to come back.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Request, Write};
+use super::{Answer, Request, Write, not_owner};
 use crate::Fault;
 
 /// From the end of the last record. The timer rounds it up to a whole millisecond.
@@ -22,6 +23,7 @@ pub(super) struct Group {
     pub(super) writes: Vec<Write>,
     pub(super) barriers: Vec<oneshot::Sender<Result<(), Fault>>>,
     pub(super) release: Option<oneshot::Sender<Result<(), Fault>>>,
+    pub(super) is_nudged: bool,
     bytes: usize,
 }
 
@@ -29,13 +31,20 @@ impl Group {
     fn add(&mut self, request: Request) {
         match request {
             Request::Write(write) => {
-                self.bytes += write.share.bytes;
+                self.bytes += write.batch.bytes();
                 self.writes.push(write);
             }
             Request::Barrier(reply) => self.barriers.push(reply),
             Request::Release(reply) => self.release = Some(reply),
-            Request::Nudge => {}
+            Request::Nudge => self.is_nudged = true,
         }
+    }
+
+    /// Sends its callers on to look for the owner.
+    pub(super) fn decline(self) {
+        self.writes.into_iter().for_each(|write| drop(write.reply.send(Ok(Answer::Declined(write.batch)))));
+        self.barriers.into_iter().for_each(|reply| drop(reply.send(Err(not_owner()))));
+        self.release.into_iter().for_each(|reply| drop(reply.send(Ok(()))));
     }
 }
 
@@ -70,6 +79,20 @@ impl Inbox {
         self.last_writes = group.writes.len();
         group.writes.retain(|write| !write.reply.is_closed());
         Some(group)
+    }
+
+    /// Waits for a request and declines it. Dropping the future loses none.
+    pub(super) async fn decline_next(&mut self) {
+        let Some(request) = self.requests.recv().await else { return std::future::pending().await };
+        let mut group = Group::default();
+        group.add(request);
+        group.decline();
+    }
+
+    pub(super) async fn decline_all(&mut self) -> Infallible {
+        loop {
+            self.decline_next().await;
+        }
     }
 
     /// Drops every request that is waiting. Their callers then report the shard's fault.

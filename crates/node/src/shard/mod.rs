@@ -1,249 +1,267 @@
-//! A shard as the doors see it. One task, the [`owner`], appends and applies its writes; reads go straight to the store.
+//! This node's replica of a shard, as the doors see it. One task, its [`life`], follows the log or appends to it as the
+//! [`owner`]; reads go straight to the store.
 
+mod checkpoint;
 mod group;
 mod lease;
+mod life;
 mod owner;
+mod replica;
+mod requests;
+mod seed;
 mod upkeep;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
+use bytes::Bytes;
 use parking_lot::Mutex;
-use prost::Message;
-use seiwal_log::{Entry, Log};
-use seiwal_model::{Cursor, Mutation, Outcome, Record, Schema, Table};
-use seiwal_store::{Applier, Effect, Engine, Store};
-use tokio::sync::{Notify, mpsc, oneshot};
+use seiwal_cluster::ownership::Holders;
+use seiwal_model::{Position, Report, Role, Rows, Schema};
+use seiwal_store::Store;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use self::lease::Lease;
-use crate::follower::Machine;
+pub(crate) use self::requests::{Answer, Outcomes, Pending, View};
+use self::requests::{Request, Write};
+pub(crate) use self::seed::{fork, usable_checkpoint};
+use crate::Fault;
+use crate::context::Context;
 use crate::runtime::offload;
-use crate::{Config, DataDir, Fault};
 
-/// What all shards of a node use.
-pub(crate) struct Context {
-    pub(crate) config: Config,
-    pub(crate) dir: Arc<DataDir>,
-    pub(crate) log: Arc<dyn Log>,
-    pub(crate) engine: Engine,
-    /// The size of the writes that are waiting for the log.
-    pub(crate) queued_bytes: Arc<AtomicUsize>,
+pub(crate) fn not_owner() -> Fault {
+    Fault::NotOwner("this node does not own the shard".to_owned())
 }
 
-/// A write's part of [`Context::queued_bytes`], given back when it is dropped.
-struct Share {
-    total: Arc<AtomicUsize>,
-    bytes: usize,
+/// What the catalog says of the shard.
+pub(crate) struct Plan {
+    pub(crate) entry: seiwal_model::Shard,
+    pub(crate) rows: Rows,
+    /// The owner logs it before any write that could depend on it.
+    pub(crate) schema: Arc<Schema>,
+    /// This node's replica of the shard that it was split from, while there is one.
+    pub(crate) parent: Option<Arc<Shard>>,
 }
 
-impl Share {
-    /// Past this, further writes are told to back off.
-    const MOST_QUEUED_BYTES: usize = 128 << 20;
-
-    fn take(total: &Arc<AtomicUsize>, bytes: usize) -> Result<Self, Fault> {
-        let before = total.fetch_add(bytes, Ordering::Relaxed);
-        let share = Self { total: total.clone(), bytes };
-        if before > Self::MOST_QUEUED_BYTES {
-            return Err(Fault::Passing(format!("{} MiB of writes are waiting for the log", before >> 20)));
-        }
-        Ok(share)
-    }
+/// How far the replica has come.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    /// It is following the log, or appending to it.
+    is_ready: bool,
+    has_been_ready: bool,
+    is_sealed: bool,
+    epoch: Option<Position>,
+    applied: Option<Position>,
+    durable: Option<Position>,
+    checkpoint: Option<Position>,
+    /// The records and mutations applied by this process, counted together, and the size of those records.
+    work: u64,
+    bytes: u64,
+    /// `bytes` as of the latest flush that upkeep knows of.
+    flushed_bytes: u64,
 }
 
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.bytes, Ordering::Relaxed);
-    }
+/// What the shard has been asked to do lately.
+pub(crate) struct Load {
+    pub(crate) since: Instant,
+    /// An estimate of the rows read and written, and a sample of them.
+    pub(crate) rows: u64,
+    pub(crate) sample: Vec<Bytes>,
+    pub(crate) applying: Duration,
 }
 
-pub(crate) type Outcomes = Vec<Result<Outcome, Fault>>;
-
-struct Write {
-    /// Each with its encoded size.
-    mutations: Vec<(Mutation, usize)>,
-    share: Share,
-    reply: oneshot::Sender<Result<Outcomes, Fault>>,
-}
-
-enum Request {
-    Write(Write),
-    /// Answered once a record that was sent after it has taken effect.
-    Barrier(oneshot::Sender<Result<(), Fault>>),
-    /// Asks for the lease to be renewed, or for rows to be tidied.
-    Nudge,
-    Release(oneshot::Sender<Result<(), Fault>>),
-}
-
-pub(crate) struct Replica {
-    pub(crate) applier: Applier,
-    /// For messages.
-    pub(crate) name: String,
-}
-
-impl Machine for Replica {
-    type Effect = Effect;
-
-    fn cursor(&self) -> Cursor {
-        self.applier.cursor()
-    }
-
-    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Effect, Fault> {
-        let effect = self.applier.apply(entry.position.0, &entry.bytes, decoded)?;
-        if let Effect::SetAside(reason) = &effect {
-            tracing::warn!("{}: set aside the record at position {}: {reason}", self.name, entry.position);
-        }
-        Ok(effect)
+impl Default for Load {
+    fn default() -> Self {
+        Self { since: Instant::now(), rows: 0, sample: Vec::new(), applying: Duration::ZERO }
     }
 }
 
 pub(crate) struct Shard {
     context: Arc<Context>,
+    id: u64,
     /// For messages.
     name: String,
-    /// The catalog's. The owner logs it before any write that could depend on it.
-    schema: Mutex<Schema>,
-    store: OnceLock<Arc<Store>>,
+    plan: Mutex<Arc<Plan>>,
+    store: ArcSwapOption<Store>,
+    /// Rises when this replica becomes the owner and when it stops being that, so it is odd in between.
+    tenure: AtomicU64,
     lease: Lease,
     requests: mpsc::UnboundedSender<Request>,
-    /// What keeps it from taking writes just now.
+    /// What keeps it from following the log or taking writes just now.
     fault: Mutex<Option<Fault>>,
-    /// The size of the records appended since the last flush that upkeep knows of.
-    unflushed_bytes: AtomicU64,
+    progress: Mutex<Progress>,
+    load: Mutex<Load>,
     compaction_wanted: Notify,
     is_compacting: AtomicBool,
+    is_checkpoint_wanted: AtomicBool,
     task: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Shard {
-    /// Starts recovering the table's shard. Requests wait until that is done.
-    pub(crate) fn start(context: &Arc<Context>, table: &Table) -> Arc<Self> {
-        let entry = table.shard.clone().unwrap_or_default();
+    pub(crate) fn start(context: &Arc<Context>, plan: Plan) -> Arc<Self> {
         let (requests, inbox) = mpsc::unbounded_channel();
+        let partition = context.config.shard_partition(plan.entry.partition);
         let shard = Arc::new(Self {
             context: context.clone(),
-            name: format!(
-                "table {} (partition {})",
-                table.schema().table_name(),
-                context.config.shard_partition(entry.id)
-            ),
-            schema: Mutex::new(table.schema().clone()),
-            store: OnceLock::new(),
+            id: plan.entry.id,
+            name: format!("table {} (partition {partition})", plan.schema.table_name()),
+            plan: Mutex::new(Arc::new(plan)),
+            store: ArcSwapOption::empty(),
+            tenure: AtomicU64::default(),
             lease: Lease::new(),
             requests,
             fault: Mutex::default(),
-            unflushed_bytes: AtomicU64::default(),
+            progress: Mutex::default(),
+            load: Mutex::default(),
             compaction_wanted: Notify::new(),
             is_compacting: AtomicBool::default(),
+            is_checkpoint_wanted: AtomicBool::default(),
             task: Mutex::default(),
         });
-        *shard.task.lock() = Some(tokio::spawn(owner::run(shard.clone(), entry, inbox)));
+        *shard.task.lock() = Some(tokio::spawn(life::run(shard.clone(), inbox)));
         shard
     }
 
-    pub(crate) fn set_schema(&self, schema: &Schema) {
-        schema.clone_into(&mut self.schema.lock());
+    fn plan(&self) -> Arc<Plan> {
+        self.plan.lock().clone()
+    }
+
+    pub(crate) fn set_plan(&self, plan: Plan) {
+        *self.plan.lock() = Arc::new(plan);
+        self.poke();
+    }
+
+    /// Has it think again about who should own the shard.
+    pub(crate) fn poke(&self) {
+        // Its own task may be waiting for a log that this node cannot reach.
+        let tenure = self.tenure.load(Ordering::SeqCst);
+        if tenure % 2 == 1 && self.is_superseded() {
+            self.end_tenure(tenure);
+        }
+        let _ = self.requests.send(Request::Nudge);
     }
 
     /// `None` until it has been opened.
-    pub(crate) fn store(&self) -> Option<&Arc<Store>> {
-        self.store.get()
+    pub(crate) fn store(&self) -> Option<Arc<Store>> {
+        self.store.load_full()
     }
 
-    /// Queues mutations, in order behind those queued before. They are dropped unappended if the future is dropped or
-    /// the deadline passes before their turn.
-    pub(crate) fn write(
-        self: &Arc<Self>,
-        mutations: Vec<Mutation>,
-        deadline: Instant,
-    ) -> impl Future<Output = Result<Outcomes, Fault>> + use<> {
-        let mutations: Vec<_> =
-            mutations.into_iter().map(|one| (one.encoded_len(), one)).map(|(n, one)| (one, n)).collect();
-        let share = Share::take(&self.context.queued_bytes, mutations.iter().map(|(_, bytes)| bytes).sum());
-        let queued = share.and_then(|share| self.send(|reply| Request::Write(Write { mutations, share, reply })));
-        let shard = self.clone();
-        async move { shard.wait(queued?, deadline).await }
+    pub(crate) fn is_owner(&self) -> bool {
+        self.tenure.load(Ordering::SeqCst) % 2 == 1
     }
 
-    /// Returns once the store holds every write that was acknowledged before the call.
-    pub(crate) async fn readable(&self, deadline: Instant) -> Result<&Arc<Store>, Fault> {
-        match self.lease.check() {
-            lease::Standing::Held => {}
-            lease::Standing::Expiring => drop(self.requests.send(Request::Nudge)),
-            lease::Standing::Lapsed => self.barrier(deadline).await?,
+    pub(crate) fn role(&self) -> Role {
+        let progress = *self.progress.lock();
+        match () {
+            () if progress.is_sealed => Role::Sealed,
+            () if self.fault.lock().is_some() => Role::Faulty,
+            () if self.is_owner() => Role::Owner,
+            () if progress.is_ready => Role::Follower,
+            () => Role::Starting,
         }
-        self.store().ok_or_else(|| self.fault_or("it has not been opened"))
     }
 
-    /// Returns once the catalog's schema and a record of this owner have been applied.
-    pub(crate) async fn barrier(&self, deadline: Instant) -> Result<(), Fault> {
-        self.wait(self.send(Request::Barrier)?, deadline).await
+    pub(crate) fn report(&self) -> Report {
+        let Progress { epoch, applied, durable, checkpoint, bytes, flushed_bytes, .. } = *self.progress.lock();
+        let (role, fault) = (self.role().into(), self.fault().map(|fault| fault.to_string()).unwrap_or_default());
+        Report {
+            shard: self.id,
+            role,
+            epoch,
+            applied,
+            durable,
+            backlog_bytes: bytes - flushed_bytes,
+            checkpoint,
+            fault,
+        }
     }
 
-    pub(crate) async fn flush(&self, deadline: Instant) -> Result<(), Fault> {
-        let store = self.readable(deadline).await?.clone();
-        offload(move || store.flush()).await.map_err(|error| Fault::from(error).of(&self.name))
+    pub(crate) fn fault(&self) -> Option<Fault> {
+        self.fault.lock().clone()
     }
 
-    pub(crate) fn request_compaction(&self) {
-        self.is_compacting.store(true, Ordering::Relaxed);
-        self.compaction_wanted.notify_one();
+    /// Counts a request for `row` towards the shard's load.
+    pub(crate) fn note(&self, row: &[u8]) {
+        const ONE_IN: u64 = 256;
+        const SAMPLE: u64 = 64;
+        if fastrand::u64(..ONE_IN) == 0 {
+            let mut load = self.load.lock();
+            load.rows += ONE_IN;
+            // A reservoir: every row seen is as likely to be in it.
+            let place = fastrand::u64(..load.rows / ONE_IN) as usize;
+            if (load.sample.len() as u64) < SAMPLE {
+                load.sample.push(Bytes::copy_from_slice(row));
+            } else if let Some(slot) = load.sample.get_mut(place) {
+                *slot = Bytes::copy_from_slice(row);
+            }
+        }
     }
 
-    pub(crate) fn is_compacting(&self) -> bool {
-        self.is_compacting.load(Ordering::Relaxed)
+    pub(crate) fn take_load(&self) -> Load {
+        std::mem::take(&mut self.load.lock())
     }
 
     /// Finishes the writes that are queued, gives up the lease, and flushes.
     pub(crate) async fn close(&self) {
-        let deadline = Instant::now() + Duration::from_secs(5);
-        if let Ok(reply) = self.send(Request::Release) {
-            let _ = self.wait(reply, deadline).await;
+        if self.is_owner() {
+            let _ = self.ask(Request::Release, Instant::now() + Duration::from_secs(5)).await;
         }
-        self.abort().await;
-        if let Some(store) = self.store().cloned()
+        if let Some(store) = self.abort().await
             && let Err(error) = offload(move || store.flush().map(|()| store.stop_background_work())).await
         {
             tracing::warn!("{}: the next start will replay the log, since a flush failed: {error}", self.name);
         }
     }
 
-    /// Stops at once, leaving the files as a crash would.
-    pub(crate) async fn abort(&self) {
+    /// Stops at once, so that the files can be removed.
+    pub(crate) async fn discard(&self) {
+        if let Some(store) = self.abort().await {
+            offload(move || store.stop_background_work()).await;
+        }
+    }
+
+    async fn abort(&self) -> Option<Arc<Store>> {
         let task = self.task.lock().take();
         if let Some(task) = task {
             task.abort();
             let _ = task.await;
         }
-        self.lease.end();
+        self.step_down();
+        self.store.swap(None)
     }
 
-    fn send<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<oneshot::Receiver<T>, Fault> {
-        if let Some(fault) = &*self.fault.lock() {
-            return Err(fault.clone());
+    fn holders(&self) -> Holders {
+        self.context.peers.holders(&self.plan().entry, Some(self.report()))
+    }
+
+    /// Whether another replica has read a later claim than this one has.
+    fn is_superseded(&self) -> bool {
+        let latest = self.holders().epoch();
+        latest > self.progress.lock().epoch.map(u128::from)
+    }
+
+    /// Requests queue from now on. Only the shard's own task calls this.
+    fn step_up(&self) {
+        if !self.is_owner() {
+            self.lease.end();
+            self.tenure.fetch_add(1, Ordering::SeqCst);
         }
-        let (reply, receiver) = oneshot::channel();
-        // If the owner is gone the reply is dropped with the request, which `wait` reports.
-        let _ = self.requests.send(request(reply));
-        Ok(receiver)
     }
 
-    async fn wait<T>(&self, reply: oneshot::Receiver<Result<T, Fault>>, deadline: Instant) -> Result<T, Fault> {
-        match timeout_at(deadline, reply).await {
-            Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err(self.fault_or("it is closing")),
-            Err(_) => Err(self.fault_or("the log did not answer before the call's deadline")),
-        }
+    fn step_down(&self) {
+        self.end_tenure(self.tenure.load(Ordering::SeqCst) | 1);
     }
 
-    fn fault_or(&self, otherwise: &str) -> Fault {
-        self.fault.lock().clone().unwrap_or_else(|| Fault::Passing(otherwise.to_owned()).of(&self.name))
+    fn end_tenure(&self, tenure: u64) {
+        let _ = self.tenure.compare_exchange(tenure, tenure + 1, Ordering::SeqCst, Ordering::SeqCst);
     }
 
     /// Makes new requests fail with `fault`, and returns it with the shard's name.
-    fn report(&self, fault: Fault) -> Fault {
+    fn set_fault(&self, fault: Fault) -> Fault {
         let fault = fault.of(&self.name);
         if matches!(fault, Fault::Mismatch(_)) {
             self.lease.end();
@@ -256,7 +274,7 @@ impl Shard {
 
     fn recover(&self) {
         if self.fault.lock().take().is_some() {
-            tracing::info!("{}: serving again", self.name);
+            tracing::info!("{}: recovered", self.name);
         }
     }
 }

@@ -4,135 +4,147 @@
 //! store has applied it. If an append's outcome is unknown it sends the same bytes until they have landed, and nothing
 //! else meanwhile: a stray copy that lands later is then a duplicate, and cannot overwrite a newer write.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use prost::Message;
 use seiwal_model::record::Body;
-use seiwal_model::{Batch, Claim, Fragment, Mutation, Position, Record, Signal};
-use seiwal_store::{Applied, Applier, Effect};
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use seiwal_model::{Batch, Claim, Fragment, Mutation, Position, Record, Release, Schema, Signal};
+use seiwal_store::{Applied, Effect};
+use tokio::time::{Instant, sleep_until};
 
 use super::group::{Group, Inbox};
-use super::{Outcomes, Replica, Request, Shard, lease, upkeep};
+use super::life::back_off;
+use super::replica::Replica;
+use super::{Answer, Outcomes, Shard, lease, not_owner};
 use crate::Fault;
 use crate::follower::{Follower, Submission};
-use crate::runtime::{briefly, clock_ms, offload};
 
 /// Room in a record for all but its mutations, and beside each mutation for its writer and sequence number.
 const RECORD_OVERHEAD: usize = 256;
 const MUTATION_OVERHEAD: usize = 32;
+/// A successor must have applied what the owner had applied about this long ago.
+const SUCCESSOR_LAG: Duration = Duration::from_millis(300);
 
-pub(super) async fn run(shard: Arc<Shard>, entry: seiwal_model::Shard, requests: mpsc::UnboundedReceiver<Request>) {
-    let mut inbox = Inbox::new(requests);
-    let follower = loop {
-        match open(&shard, &entry).await {
-            Ok(follower) => break follower,
-            Err(fault) => back_off(&shard, &mut inbox, fault).await,
-        }
+/// Claims the shard, and serves it until this replica hands it over, seals it or is deposed.
+pub(super) async fn lead(shard: &Shard, inbox: &mut Inbox, follower: &mut Follower<Replica>) -> Result<(), Fault> {
+    follower.machine.claimant = fastrand::u64(1..);
+    let epoch = follower.machine.state().epoch;
+    let mut owner = Owner { shard, inbox, follower, sequence: 0, epoch, marks: [(Instant::now(), None); 2] };
+    let result = match owner.take_over().await {
+        Ok(true) => owner.serve().await,
+        other => other.map(drop),
     };
-    let (partition, store) = (follower.partition.clone(), follower.machine.applier.store().clone());
-    let store = shard.store.get_or_init(|| store);
-    let mut owner = Owner { shard: &shard, inbox, follower, writer: fastrand::u64(..), sequence: 0, epoch: None };
-    tokio::select! {
-        () = owner.serve() => {}
-        never = upkeep::run(&shard, store, &*partition) => match never {},
-    }
-}
-
-async fn open(shard: &Shard, entry: &seiwal_model::Shard) -> Result<Follower<Replica>, Fault> {
-    let (context, id, incarnation) = (shard.context.clone(), entry.id, entry.incarnation.clone());
-    let partition = context.log.open(&context.config.shard_partition(id)).await?;
-    let open = move || Ok::<_, Fault>(Applier::open(&context.engine, &context.dir.create_shard(id)?, &incarnation)?);
-    Ok(Follower { partition, machine: Replica { applier: offload(open).await?, name: shard.name.clone() } })
-}
-
-/// Even a lasting fault is looked at again, since an operator may mend its cause.
-async fn back_off(shard: &Shard, inbox: &mut Inbox, fault: Fault) {
-    let pause = Duration::from_millis(if fault.is_passing() { 200 } else { 2000 });
-    shard.report(fault);
-    inbox.turn_away();
-    sleep(pause).await;
+    shard.step_down();
+    result.or_else(|fault| if matches!(fault, Fault::NotOwner(_)) { Ok(()) } else { Err(fault) })
 }
 
 struct Owner<'s> {
     shard: &'s Shard,
-    inbox: Inbox,
-    follower: Follower<Replica>,
-    /// Identifies this process's claim and mutations.
-    writer: u64,
-    /// The last sequence number used.
+    inbox: &'s mut Inbox,
+    follower: &'s mut Follower<Replica>,
+    /// The last sequence number used. The writer's id is the claimant.
     sequence: u64,
     /// The position of its claim.
     epoch: Option<Position>,
+    /// Two positions that it has applied, the older first, and when.
+    marks: [(Instant, Option<u128>); 2],
 }
 
 impl Owner<'_> {
-    async fn serve(&mut self) {
-        while let Err(fault) = self.take_over().await {
-            back_off(self.shard, &mut self.inbox, fault).await;
-        }
-        self.shard.recover();
-        while let Some(mut group) = self.inbox.next().await {
-            let release = group.release.take();
-            self.commit(group).await;
-            if let Some(reply) = release {
-                self.shard.lease.end();
-                let _ = reply.send(self.append(Body::Release(Signal::default())).await.map(drop));
-                return;
-            }
-            if self.is_deposed() {
-                self.shard.lease.end();
-                self.shard.report(deposed());
-                return;
-            }
-            let applier = &mut self.follower.machine.applier;
-            if applier.store().is_untidy()
-                && let Err(error) = briefly(|| applier.tidy())
-            {
-                tracing::warn!("{}: cannot tidy rows: {error}", self.shard.name);
-            }
-        }
-    }
-
-    async fn take_over(&mut self) -> Result<(), Fault> {
-        self.follower.catch_up().await?;
-        let is_exclusive = self.shard.context.log.is_exclusive();
+    /// Says whether its claim came first.
+    async fn take_over(&mut self) -> Result<bool, Fault> {
+        let (shard, context) = (self.shard, &self.shard.context);
+        let is_exclusive = context.log.is_exclusive();
         if is_exclusive && self.follower.machine.applier.store().schema_version() > 0 {
             // Reads need not wait for the claim, for which a full disk may have no room.
-            self.shard.lease.hold_for_ever();
+            shard.step_up();
+            shard.lease.hold_for_ever();
         }
-        let state = self.follower.machine.applier.state();
-        let predecessor = state.claim.filter(|_| !is_exclusive).unwrap_or_default();
-        self.epoch = state.epoch;
-        let claim = Claim { claimant: self.writer, lease_ms: lease::LENGTH.as_millis() as u32 };
-        if self.settle(Body::Claim(claim)).await? == Effect::Void {
-            return Err(Fault::Passing("another process claimed it at the same time".to_owned()));
+        let claim = Claim {
+            claimant: self.follower.machine.claimant,
+            lease_ms: lease::LENGTH.as_millis() as u32,
+            node: context.peers.me,
+            start_code: context.peers.server.start_code(),
+        };
+        while let Err(fault) = self.settle(Body::Claim(claim)).await {
+            if !is_exclusive {
+                return Err(fault);
+            }
+            back_off(shard, self.inbox, fault).await;
         }
-        self.epoch = self.follower.machine.applier.state().epoch;
-        // The predecessor may have written until the claim, so its lease is counted from now.
-        sleep(lease::wait_for(Duration::from_millis(predecessor.lease_ms.into()))).await;
+        if !self.follower.machine.holds_claim() {
+            return Ok(false);
+        }
+        self.epoch = self.follower.machine.state().epoch;
+        self.marks = [(Instant::now(), self.epoch.map(u128::from)); 2];
+        self.follower.stop_tailing();
+        shard.recover();
+        shard.step_up();
+        if !is_exclusive {
+            tracing::info!("{}: this node is the owner", shard.name);
+            sleep_until(self.follower.machine.earlier_leases_end).await;
+        }
+        Ok(true)
+    }
+
+    async fn serve(&mut self) -> Result<(), Fault> {
+        while let Some(mut group) = self.inbox.next().await {
+            if !self.shard.is_owner() {
+                group.decline();
+                break;
+            }
+            let (release, is_nudged) = (group.release.take(), group.is_nudged);
+            self.commit(group).await;
+            self.follower.stop_tailing();
+            if !self.shard.is_owner() {
+                break;
+            }
+            if let Some(reply) = release {
+                let _ = reply.send(self.resign(Body::Release(Release::default())).await);
+                break;
+            }
+            if is_nudged && let Some(body) = self.reason_to_resign() {
+                return self.resign(body).await;
+            }
+            self.follower.machine.tidy();
+        }
         Ok(())
     }
 
-    fn is_deposed(&self) -> bool {
-        self.follower.machine.applier.state().claim.is_none_or(|claim| claim.claimant != self.writer)
+    /// The record that should end its tenure: a seal if the shard is to split, or a release if a better owner is ready.
+    fn reason_to_resign(&mut self) -> Option<Body> {
+        if self.marks[1].0.elapsed() >= SUCCESSOR_LAG {
+            self.marks = [self.marks[1], (Instant::now(), self.follower.position().map(|position| position.0))];
+        }
+        if self.shard.fault().is_some() {
+            return None;
+        }
+        if !self.shard.plan().entry.children.is_empty() {
+            return Some(Body::Seal(Signal::default()));
+        }
+        let successor = self.shard.holders().successor(self.shard.context.peers.me, self.marks[0].1)?;
+        Some(Body::Release(Release { successor }))
+    }
+
+    /// Its reads end first, so that whoever comes next need not wait for the lease.
+    async fn resign(&mut self, body: Body) -> Result<(), Fault> {
+        self.shard.step_down();
+        self.append(body).await.map(drop)
     }
 
     async fn commit(&mut self, group: Group) {
         let mut replies = Vec::with_capacity(group.writes.len());
         let mut mutations = Vec::new();
-        for write in group.writes {
-            replies.push((write.mutations.len(), write.reply, write.share));
-            mutations.extend(write.mutations);
+        for mut write in group.writes {
+            let count = write.batch.mutations.len();
+            mutations.append(&mut write.batch.mutations);
+            replies.push((count, write));
         }
         let mut outcomes = Vec::with_capacity(mutations.len());
         let result = self.log_all(mutations, !group.barriers.is_empty(), &mut outcomes).await;
         let mut outcomes = outcomes.into_iter().chain(result.clone().err().map(Err).into_iter().cycle());
-        for (count, reply, _share) in replies {
-            let _ = reply.send(Ok(outcomes.by_ref().take(count).collect()));
+        for (count, write) in replies {
+            let _ = write.reply.send(Ok(Answer::Done(outcomes.by_ref().take(count).collect())));
         }
         for reply in group.barriers {
             let _ = reply.send(result.clone());
@@ -147,13 +159,12 @@ impl Owner<'_> {
         outcomes: &mut Outcomes,
     ) -> Result<(), Fault> {
         let applied = self.follower.machine.applier.store().schema_version();
-        let (table, newer) = {
-            let schema = self.shard.schema.lock();
-            (schema.table, (schema.version > applied).then(|| schema.clone()))
-        };
-        if let Some(schema) = newer {
-            self.append(Body::Schema(schema)).await?;
-        } else if all.is_empty() && (has_barrier || self.shard.lease.is_renewal_wanted()) {
+        let schema = self.shard.plan().schema.clone();
+        if schema.version > applied {
+            self.append(Body::Schema(Schema::clone(&schema))).await?;
+        } else if all.is_empty()
+            && (has_barrier || (self.shard.lease.is_renewal_wanted() && self.shard.fault().is_none()))
+        {
             self.append(Body::Tick(Signal { sequence: fastrand::u64(..) })).await?;
         }
         let room = self.follower.partition.max_record_bytes().saturating_sub(RECORD_OVERHEAD).max(1);
@@ -164,17 +175,20 @@ impl Owner<'_> {
                 size += bytes;
                 mutations.push(mutation);
             }
-            for (sequence, mutation) in (self.sequence + 1..).zip(&mut mutations) {
-                (mutation.writer, mutation.sequence) = (self.writer, sequence);
+            // Those that were forwarded have their numbers.
+            let mut sequence = self.sequence;
+            for mutation in mutations.iter_mut().filter(|mutation| mutation.writer == 0) {
+                sequence += 1;
+                (mutation.writer, mutation.sequence) = (self.follower.machine.claimant, sequence);
             }
-            let batch = Batch { table, mutations };
+            let batch = Batch { table: schema.table, mutations };
             let applied = if size <= room {
                 self.append(Body::Batch(batch)).await?
             } else {
                 self.append_in_parts(&batch, room).await?
             };
             // A batch that failed is not in the log, so its numbers are used again and leave no gap to remember.
-            self.sequence += applied.len() as u64;
+            self.sequence = sequence;
             outcomes.extend(applied.into_iter().map(|applied| Ok(applied.outcome)));
         }
         Ok(())
@@ -196,44 +210,42 @@ impl Owner<'_> {
 
     /// Appends and applies a record under this owner's epoch, which renews the lease.
     async fn append(&mut self, body: Body) -> Result<Vec<Applied>, Fault> {
-        let (sent, is_release) = (Instant::now(), matches!(body, Body::Release(_)));
+        let sent = Instant::now();
         let result = match self.settle(body).await {
             Ok(Effect::Applied(applied)) => Ok(applied),
-            Ok(Effect::Void) => Err(deposed()),
+            Ok(Effect::Void) => Err(not_owner()),
             Ok(Effect::SetAside(reason)) => Err(Fault::Lasting(format!("its own record was set aside: {reason}"))),
             Err(fault) => Err(fault),
         };
-        match (&result, is_release, self.shard.context.log.is_exclusive()) {
-            (Ok(_), false, true) => self.shard.lease.hold_for_ever(),
-            (Ok(_), false, false) => self.shard.lease.renew(sent),
-            _ => {}
+        match &result {
+            Ok(_) if self.shard.context.log.is_exclusive() => self.shard.lease.hold_for_ever(),
+            Ok(_) => self.shard.lease.renew(sent),
+            Err(Fault::NotOwner(_)) => self.shard.step_down(),
+            Err(_) => {}
         }
         result.map_err(|fault| fault.of(&self.shard.name))
     }
 
-    /// Fails only if the record is not in the log and never will be.
+    /// Fails only if the record is not in the log and never will be, or if another replica has taken over. In that
+    /// case the record may have taken effect before the new claim, but cannot after it.
     async fn settle(&mut self, body: Body) -> Result<Effect, Fault> {
         let incarnation = self.follower.machine.applier.cursor().incarnation;
-        let mut submission =
-            Submission::new(Record { incarnation, clock: clock_ms(), epoch: self.epoch, body: Some(body) });
+        let clock = self.shard.context.world.clock_ms();
+        let mut submission = Submission::new(Record { incarnation, clock, epoch: self.epoch, body: Some(body) });
         let mut has_failed = false;
         loop {
             match self.follower.submit(&mut submission).await {
                 Ok(effect) => {
-                    self.shard.unflushed_bytes.fetch_add(submission.len() as u64, Ordering::Relaxed);
                     if has_failed {
                         self.shard.recover();
                     }
                     return Ok(effect);
                 }
-                Err(fault) if submission.may_have_landed() => back_off(self.shard, &mut self.inbox, fault).await,
+                Err(_) if self.shard.is_superseded() => return Err(not_owner()),
+                Err(fault) if submission.may_have_landed() => back_off(self.shard, self.inbox, fault).await,
                 Err(fault) => return Err(fault),
             }
             has_failed = true;
         }
     }
-}
-
-fn deposed() -> Fault {
-    Fault::Lasting("another process has claimed it; give each cluster on a log a name of its own".to_owned())
 }

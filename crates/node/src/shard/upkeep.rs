@@ -1,70 +1,89 @@
-//! What a shard does beside serving: flushing, trimming the log behind the flushed cursor, auditing it, compacting.
+//! What a replica does beside following or serving: flushing, auditing the log, compacting.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use seiwal_log::{Partition, Position};
+use seiwal_log::Partition;
 use seiwal_store::Store;
 use tokio::time::{Instant, sleep};
 
-use super::{Request, Shard};
+use super::{Progress, Shard, checkpoint};
 use crate::Fault;
-use crate::follower::{check_incarnation, position_of};
+use crate::fault::Complaints;
+use crate::follower::check_incarnation;
 use crate::runtime::offload;
 
-const ROUND: Duration = Duration::from_secs(1);
+pub(super) const ROUND: Duration = Duration::from_secs(1);
 const AUDIT_PERIOD: Duration = Duration::from_secs(15);
 /// Bounds replay even where the write buffer stays small, as under conditions that fail.
-const MOST_UNFLUSHED_BYTES: u64 = 512 << 20;
+const MOST_BACKLOG_BYTES: u64 = 512 << 20;
 
 pub(super) async fn run(shard: &Shard, store: &Arc<Store>, partition: &dyn Partition) -> Infallible {
     tokio::select! {
-        never = flush_and_trim(shard, store, partition) => never,
+        biased;
+        never = flush(shard, store) => never,
+        never = checkpoint::run(shard, store, partition) => never,
         never = audit(shard, partition) => never,
         never = compact(shard, store) => never,
     }
 }
 
-async fn flush_and_trim(shard: &Shard, store: &Arc<Store>, partition: &dyn Partition) -> Infallible {
-    let mut kept: Option<Position> = None;
-    let mut clean_at = Instant::now();
-    let mut last_fault = None;
+/// What has been applied since the last flush, or since the last checkpoint.
+pub(super) struct Backlog {
+    /// [`Progress::work`] then, if it is known.
+    work: Option<u64>,
+    bytes: u64,
+    /// When there last was none.
+    since: Instant,
+}
+
+impl Backlog {
+    pub(super) fn unknown() -> Self {
+        Self { work: None, bytes: 0, since: Instant::now() }
+    }
+
+    /// Whether it is old or large enough to be dealt with. Up to `slack` records count as none.
+    pub(super) fn is_due(&mut self, shard: &Shard, slack: u64) -> bool {
+        let progress = *shard.progress.lock();
+        if self.work.is_some_and(|work| progress.work <= work + slack) {
+            self.since = Instant::now();
+        }
+        progress.bytes - self.bytes > MOST_BACKLOG_BYTES || self.since.elapsed() >= shard.context.config.flush_after
+    }
+
+    pub(super) fn clear(&mut self, progress: &Progress) {
+        *self = Self { work: Some(progress.work), bytes: progress.bytes, since: Instant::now() };
+    }
+}
+
+async fn flush(shard: &Shard, store: &Arc<Store>) -> Infallible {
+    let (mut backlog, mut complaints) = (Backlog { work: Some(0), ..Backlog::unknown() }, Complaints::default());
+    // Where it stood a round ago.
+    let mut earlier = Progress::default();
     loop {
         sleep(ROUND).await;
-        if store.is_untidy() {
-            let _ = shard.requests.send(Request::Nudge);
-        }
-        let unflushed = shard.unflushed_bytes.load(Ordering::Relaxed);
-        if unflushed == 0 && last_fault.is_none() {
-            clean_at = Instant::now();
+        shard.poke();
+        let (is_due, progress, store) = (backlog.is_due(shard, 0), *shard.progress.lock(), store.clone());
+        if progress.applied == progress.durable {
             continue;
         }
-        let is_due = unflushed > MOST_UNFLUSHED_BYTES || clean_at.elapsed() >= shard.context.config.flush_after;
-        let round = async {
-            let store = store.clone();
-            let flushed =
-                offload(move || if is_due { store.flush() } else { Ok(()) }.and_then(|()| store.flushed_state()));
-            let cursor = flushed.await?.cursor.unwrap_or_default();
-            let keep = position_of(&cursor);
-            if is_due {
-                shard.unflushed_bytes.fetch_sub(unflushed, Ordering::Relaxed);
-                clean_at = Instant::now();
+        // RocksDB flushes by itself too.
+        let flushed = offload(move || if is_due { store.flush() } else { Ok(()) }.and_then(|()| store.flushed_state()));
+        let result = flushed.await.map_err(Fault::from).map(|state| {
+            let durable = state.cursor.unwrap_or_default().position;
+            let covers = |progress: &&Progress| durable.map(u128::from) >= progress.applied.map(u128::from);
+            if let Some(covered) =
+                [&progress, &earlier].into_iter().find(covers).filter(|_| durable != progress.durable)
+            {
+                backlog.clear(covered);
             }
-            if let Some(keep) = keep.filter(|_| keep > kept) {
-                // A partition that was recreated holds records that this cursor says nothing about.
-                check_incarnation(partition, &cursor.incarnation).await?;
-                partition.trim(keep).await?;
-                kept = Some(keep);
-            }
-            Ok::<_, Fault>(())
-        };
-        let fault = round.await.err();
-        if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
-            tracing::warn!("{}: cannot flush and trim: {fault}", shard.name);
-        }
-        last_fault = fault;
+            let mut progress = shard.progress.lock();
+            (progress.durable, progress.flushed_bytes) = (durable, backlog.bytes);
+        });
+        complaints.note(format_args!("{}: cannot flush", shard.name), result);
+        earlier = progress;
     }
 }
 
@@ -75,9 +94,9 @@ async fn audit(shard: &Shard, partition: &dyn Partition) -> Infallible {
         sleep(if reported.is_some() { ROUND } else { AUDIT_PERIOD }).await;
         match check_incarnation(partition, partition.incarnation().as_bytes()).await {
             Err(fault) if fault.is_passing() => {}
-            Err(fault) => reported = Some(shard.report(fault)),
+            Err(fault) => reported = Some(shard.set_fault(fault)),
             Ok(()) => {
-                if reported.take().is_some_and(|fault| *shard.fault.lock() == Some(fault)) {
+                if reported.take().is_some_and(|fault| shard.fault() == Some(fault)) {
                     shard.recover();
                 }
             }

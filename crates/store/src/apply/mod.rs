@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use rocksdb::{ReadOptions, WriteBatch};
 use seiwal_model::record::Body;
-use seiwal_model::{Batch, Cursor, Outcome, Record, Schema, ShardState, Stamp, envelope};
+use seiwal_model::{Batch, Cursor, Outcome, Record, Rows, Schema, ShardState, Stamp, envelope};
 
 use self::draft::Draft;
 pub(crate) use self::draft::has_lapsed;
@@ -96,11 +96,15 @@ impl Applier {
         Ok(effect)
     }
 
-    /// Moves the cursor to a log that does not continue the one applied so far, keeping the rows, and flushes.
-    pub fn adopt(&mut self, cursor: Cursor) -> Result<(), Error> {
+    /// Turns a [copy](Store::copy_to) into the start of another shard, which follows its log from `cursor` and keeps
+    /// only `rows`. Flushes.
+    pub fn rebase(&mut self, cursor: Cursor, rows: &Rows) -> Result<(), Error> {
         let mut staged = self.stage(cursor, 0);
         fragments::abandon(&mut staged);
-        (staged.state.epoch, staged.state.claim) = (None, None);
+        // Only a replica that started empty has no shard time.
+        staged.state =
+            ShardState { cursor: staged.state.cursor, time: staged.state.time.max(1), ..ShardState::default() };
+        self.store.delete_outside(rows, &mut staged.batch)?;
         self.commit(staged)?;
         self.store.flush()
     }
@@ -129,9 +133,11 @@ impl Applier {
         }
         let is_released = self.state.claim.is_none_or(|claim| claim.lease_ms == 0);
         match &record.body {
+            _ if self.state.is_sealed => return Ok(Effect::Void),
             None | Some(Body::Change(_)) => return set_aside("it holds nothing that a shard applies"),
             Some(Body::Claim(claim)) if record.epoch == self.state.epoch => {
                 (staged.state.epoch, staged.state.claim) = (Some(position.into()), Some(*claim));
+                staged.state.successor = 0;
                 fragments::abandon(staged);
             }
             Some(Body::Claim(_)) => return Ok(Effect::Void),
@@ -148,7 +154,11 @@ impl Applier {
                     return Ok(Effect::SetAside(reason));
                 }
             }
-            Some(Body::Release(_)) => staged.state.claim.get_or_insert_default().lease_ms = 0,
+            Some(Body::Release(release)) => {
+                staged.state.claim.get_or_insert_default().lease_ms = 0;
+                staged.state.successor = release.successor;
+            }
+            Some(Body::Seal(_)) => staged.state.is_sealed = true,
             Some(Body::Tick(_)) => {}
         }
         staged.state.time = Stamp(staged.state.time).next(record.clock).0;

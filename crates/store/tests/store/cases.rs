@@ -142,7 +142,7 @@ fn fragments_apply_once_and_only_when_all_have_come() {
             table.crash();
         }
     }
-    table.append(Body::Claim(Claim { claimant: 2, lease_ms: 500 }));
+    table.append(Body::Claim(Claim { claimant: 2, lease_ms: 500, ..Claim::default() }));
     table.write(put("later", None, "works"));
     assert!(table.values("whole") == [value]);
     assert_eq!((table.values("cut"), table.values("later")), (vec![], vec!["works".into()]));
@@ -153,8 +153,9 @@ fn fragments_apply_once_and_only_when_all_have_come() {
 fn records_of_an_older_epoch_are_void() {
     let mut table = table();
     let batch = table.batch(vec![put("r", None, "old")]);
-    let late = [Body::Batch(batch), Body::Claim(Claim { claimant: 3, lease_ms: 500 })].map(|body| table.record(body));
-    table.append(Body::Claim(Claim { claimant: 2, lease_ms: 500 }));
+    let late = [Body::Batch(batch), Body::Claim(Claim { claimant: 3, lease_ms: 500, ..Claim::default() })]
+        .map(|body| table.record(body));
+    table.append(Body::Claim(Claim { claimant: 2, lease_ms: 500, ..Claim::default() }));
     table.write(put("r", None, "new"));
     for record in late {
         assert_eq!(table.append_bytes(envelope::seal(&record)), Effect::Void);

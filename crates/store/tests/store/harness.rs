@@ -60,7 +60,7 @@ impl Harness {
         let applier = Some(Applier::open(&engine, dir.path(), &INCARNATION).unwrap());
         let mut harness =
             Self { applier, engine, dir, log: Vec::new(), clock_ms: 100 * DAY_MS, sequence: 0, schema_version: 0 };
-        harness.append(Body::Claim(Claim { claimant: 1, lease_ms: 500 }));
+        harness.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
         harness.alter(families);
         harness
     }

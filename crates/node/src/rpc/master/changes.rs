@@ -40,7 +40,7 @@ pub(super) fn parse(method: &[u8], payload: &Payload) -> Result<Option<(Option<N
     match method {
         b"CreateTable" => binary(&|schema, splits| {
             let schema = Some(pb::TableSchema::decode(schema)?.into());
-            Ok(Action::CreateTable(CreateTable { schema, splits, shard: None }))
+            Ok(Action::CreateTable(CreateTable { schema, splits, shards: Vec::new() }))
         }),
         b"ModifyTable" => binary(&|name, mut objects| {
             let schema = pb::TableSchema::decode(objects.pop().unwrap_or_default())?.into();
@@ -54,8 +54,11 @@ pub(super) fn parse(method: &[u8], payload: &Payload) -> Result<Option<(Option<N
         b"DeleteTable" => unary(|name| table(name).map(Action::DeleteTable)),
         b"truncateTable" => {
             let call: pb::TruncateCall = payload.decode()?;
-            let truncate =
-                TruncateTable { table: Some(call.table.clone().into()), keep_splits: call.keep_splits(), shard: None };
+            let truncate = TruncateTable {
+                table: Some(call.table.clone().into()),
+                keep_splits: call.keep_splits(),
+                shards: Vec::new(),
+            };
             Ok(Some((nonce(call.nonce_group(), call.nonce()), Action::TruncateTable(truncate))))
         }
         b"CreateNamespace" => unary(|bytes| Ok(Action::CreateNamespace(pb::Namespace::decode(bytes)?.into()))),

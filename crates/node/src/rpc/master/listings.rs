@@ -44,7 +44,7 @@ pub(super) fn answer(call: &Call<'_>, catalog: &Catalog) -> Reply {
         }
         b"GetSchemaAlterStatus" => {
             let table = catalog::table(catalog, &changes::subject(&call.payload)?).map_err(refused)?;
-            Payload::of(&pb::AlterStatus { regions_left: Some(0), regions: Some(table.splits.len() as u32 + 1) })
+            Payload::of(&pb::AlterStatus { regions_left: Some(0), regions: Some(table.regions.len() as u32) })
         }
         b"ListNamespaces" => Payload::of(&pb::Texts { values: catalog.namespaces.keys().cloned().collect() }),
         b"ListNamespaceDescriptors" => {

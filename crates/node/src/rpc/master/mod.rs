@@ -2,9 +2,14 @@
 
 mod changes;
 mod listings;
+mod regions;
 
-use seiwal_cluster::catalog::{self, Refusal};
-use seiwal_model::TableName;
+use futures_util::future::try_join_all;
+use seiwal_cluster::catalog;
+use seiwal_model::change::Action;
+use seiwal_model::refusal::Kind;
+use seiwal_model::shard_call::Order;
+use seiwal_model::{Nonce, Refusal, Signal, TableName};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb::cluster_status_reply::{Live, Status};
 use seiwal_wire::{Class, Exception, HBASE_VERSION, pb};
@@ -18,11 +23,7 @@ const FINISHED: i32 = 2;
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
     let catalog = call.node.routes.load().catalog.clone();
     if let Some((nonce, action)) = changes::parse(&call.method, &call.payload)? {
-        let verdict = call.node.change(nonce, action).await.map_err(|fault| match Exception::from(fault) {
-            busy if busy.class.is_retried() => Class::PleaseHold.because(busy.text),
-            other => other,
-        })?;
-        return Ok(scalar(verdict.map_err(refused)?));
+        return change(call, nonce, action).await.map(scalar);
     }
     Ok(match &call.method[..] {
         b"IsMasterRunning" | b"IsProcedureDone" => scalar(1),
@@ -45,18 +46,41 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             scalar(60_000)
         }
         b"GetClusterStatus" => {
-            let server = &call.node.server;
+            let peers = &call.node.context.peers;
+            let servers = peers.live_servers();
             let status = Status {
                 version: Some(pb::Text { value: HBASE_VERSION.to_owned() }),
-                live: vec![Live { server: server.clone(), load: pb::Empty {} }],
+                live: servers.iter().map(|server| Live { server: server.clone(), load: pb::Empty {} }).collect(),
+                dead: peers.all().iter().filter(|peer| !peer.liveness().is_up()).map(|peer| peer.server()).collect(),
                 cluster_id: Some(pb::Text { value: catalog.cluster_id.clone() }),
-                master: Some(server.clone()),
-                servers: vec![server.clone()],
+                master: servers.first().cloned(),
+                is_balancer_on: Some(!catalog.is_balancer_off),
+                servers,
             };
             Payload::of(&pb::ClusterStatusReply { status })
         }
+        b"SplitRegion" => scalar(regions::split(call).await?),
+        b"MoveRegion" => regions::move_to(call).await.map(|()| Payload::of(&pb::Empty {}))?,
+        b"Balance" => {
+            change(call, None, Action::Balance(Signal::default())).await?;
+            scalar((!catalog.is_balancer_off).into())
+        }
+        b"SetBalancerRunning" => {
+            change(call, None, Action::SwitchBalancer(call.payload.decode::<pb::Scalar>()?.value != 0)).await?;
+            scalar((!catalog.is_balancer_off).into())
+        }
+        b"IsBalancerEnabled" => scalar((!catalog.is_balancer_off).into()),
         _ => return listings::answer(call, &catalog),
     })
+}
+
+async fn change(call: &Call<'_>, nonce: Option<Nonce>, action: Action) -> Result<u64, Exception> {
+    call.node.change(nonce, action).await.map_err(|fault| hold_if_busy(fault.into()))?.map_err(refused)
+}
+
+/// A client of the master retries only one kind of error.
+fn hold_if_busy(exception: Exception) -> Exception {
+    if exception.class.is_retried() { Class::PleaseHold.because(exception.text) } else { exception }
 }
 
 fn scalar(value: u64) -> Payload {
@@ -66,23 +90,26 @@ fn scalar(value: u64) -> Payload {
 async fn flush(call: &Call<'_>, name: &TableName) -> Result<(), Exception> {
     let routes = call.node.routes.load_full();
     let table = catalog::table(&routes.catalog, name).map_err(refused)?;
-    match routes.shard_of(table).filter(|_| !table.disabled) {
-        Some(shard) => Ok(shard.flush(call.deadline).await?),
-        None => Err(refused(Refusal::TableNotEnabled(name.clone()))),
+    if table.disabled {
+        return Err(Class::TableNotEnabled.because(name));
     }
+    let flush = |placement| call.node.order(placement, Order::Flush(Signal::default()), call.deadline);
+    let flushes: Vec<_> = routes.placements_of(table).map(|placement| &**placement).map(flush).collect();
+    try_join_all(flushes).await.map(drop).map_err(hold_if_busy)
 }
 
 fn refused(refusal: Refusal) -> Exception {
-    let class = match refusal {
-        Refusal::TableNotFound(_) => Class::TableNotFound,
-        Refusal::TableExists(_) => Class::TableExists,
-        Refusal::TableNotEnabled(_) => Class::TableNotEnabled,
-        Refusal::TableNotDisabled(_) => Class::TableNotDisabled,
-        Refusal::NamespaceNotFound(_) => Class::NamespaceNotFound,
-        Refusal::NamespaceExists(_) => Class::NamespaceExists,
-        Refusal::Family(_) => Class::InvalidFamilyOperation,
-        Refusal::Constraint(_) => Class::Constraint,
-        Refusal::Invalid(_) => Class::DoNotRetry,
+    let class = match refusal.kind() {
+        Kind::TableNotFound => Class::TableNotFound,
+        Kind::TableExists => Class::TableExists,
+        Kind::TableNotEnabled => Class::TableNotEnabled,
+        Kind::TableNotDisabled => Class::TableNotDisabled,
+        Kind::NamespaceNotFound => Class::NamespaceNotFound,
+        Kind::NamespaceExists => Class::NamespaceExists,
+        Kind::Family => Class::InvalidFamilyOperation,
+        Kind::Constraint => Class::Constraint,
+        Kind::Busy => Class::PleaseHold,
+        Kind::Invalid => Class::DoNotRetry,
     };
     class.because(refusal)
 }

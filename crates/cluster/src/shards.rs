@@ -1,0 +1,103 @@
+//! How shards begin, split, move and end.
+
+use seiwal_model::refusal::Kind;
+use seiwal_model::{Catalog, Move, Refusal, Region, Shard, Table, limits, printable};
+
+use crate::placement;
+
+/// Gives each of a new table's shards an equal run of its regions.
+pub(crate) fn deal(shards: &[Shard], regions: &[Region]) -> Result<Vec<Shard>, Refusal> {
+    if !(1..=regions.len()).contains(&shards.len()) {
+        return Err(Kind::Invalid.because(format!("{} regions cannot make {} shards", regions.len(), shards.len())));
+    }
+    let start = |index: usize| regions[index * regions.len() / shards.len()].start.clone();
+    Ok(shards.iter().enumerate().map(|(index, shard)| Shard { start: start(index), ..shard.clone() }).collect())
+}
+
+pub(crate) fn retire(catalog: &mut Catalog, shards: Vec<Shard>) {
+    for mut shard in shards {
+        let unborn = std::mem::take(&mut shard.children);
+        retire(catalog, unborn);
+        catalog.retired.push(shard.id);
+        catalog.unswept.push(shard);
+    }
+}
+
+/// The shard's table, and its place there.
+fn find(catalog: &mut Catalog, id: u64) -> Result<(&mut Table, usize), Refusal> {
+    let mut tables = catalog.tables.values_mut();
+    let found = tables.find_map(|table| table.shards.iter().position(|shard| shard.id == id).map(|at| (table, at)));
+    found.ok_or_else(|| Kind::Busy.because(format!("the shard {id:016x} has been split or removed")))
+}
+
+fn find_settled(catalog: &mut Catalog, id: u64) -> Result<(&mut Table, usize), Refusal> {
+    let (table, at) = find(catalog, id)?;
+    if table.is_splitting(&table.shards[at]) {
+        return Err(Kind::Busy.because(format!("the shard {id:016x} is in the middle of a split")));
+    }
+    Ok((table, at))
+}
+
+pub(crate) fn begin_split(catalog: &mut Catalog, order: &Shard) -> Result<(), Refusal> {
+    let (table, at) = find_settled(catalog, order.id)?;
+    let rows = table.rows_of(&table.shards[at]);
+    let [left, right] = &order.children[..] else { return Err(Kind::Invalid.because("a split makes two shards")) };
+    if !rows.is_divided_by(&right.start) || right.start.len() > limits::ROW_KEY_BYTES {
+        return Err(Kind::Invalid.because(format!("the shard cannot be split at '{}'", printable(&right.start))));
+    }
+    table.shards[at].children = vec![Shard { start: rows.start, ..left.clone() }, right.clone()];
+    Ok(())
+}
+
+pub(crate) fn finish_split(catalog: &mut Catalog, id: u64) -> Result<(), Refusal> {
+    let clock = catalog.clock;
+    let (table, at) = find(catalog, id)?;
+    let children = std::mem::take(&mut table.shards[at].children);
+    let key = children.last().ok_or_else(|| Kind::Invalid.because("no split has begun"))?.start.clone();
+    if let Err(after) = table.regions.binary_search_by(|region| region.start.cmp(&key)) {
+        let id = clock.max(table.regions[after - 1].id + 1);
+        table.regions[after - 1].id = id;
+        table.regions.insert(after, Region { start: key, id });
+    }
+    let parent = table.shards[at].clone();
+    let born = |child| Shard { parent: id, replicas: parent.replicas.clone(), ..child };
+    table.shards.splice(at..=at, children.into_iter().map(born));
+    table.parents.push(parent);
+    Ok(())
+}
+
+/// The first replica named is the one that has the rows.
+pub(crate) fn adopt(catalog: &mut Catalog, heir: &Shard) -> Result<(), Refusal> {
+    let (table, at) = find(catalog, heir.parent)?;
+    let heir = Shard { start: table.shards[at].start.clone(), ..heir.clone() };
+    let old = std::mem::replace(&mut table.shards[at], heir);
+    // With no replicas nobody runs it, but its files stay until the heir is safe.
+    table.parents.push(Shard { replicas: Vec::new(), ..old });
+    Ok(())
+}
+
+pub(crate) fn retire_parent(catalog: &mut Catalog, id: u64) -> Result<(), Refusal> {
+    let parents = catalog.tables.values_mut().flat_map(|table| table.parents.extract_if(.., |parent| parent.id == id));
+    let parents: Vec<_> = parents.collect();
+    if parents.is_empty() {
+        return Err(Kind::Constraint.because(format!("the shard {id:016x} is no parent")));
+    }
+    retire(catalog, parents);
+    placement::balance(catalog);
+    Ok(())
+}
+
+/// The node becomes the first replica. If it held none, it takes the place of the one that was first.
+pub(crate) fn move_to(catalog: &mut Catalog, order: &Move) -> Result<(), Refusal> {
+    let up: Vec<_> = catalog.up_members().collect();
+    let (table, at) = find_settled(catalog, order.shard)?;
+    let replicas = &mut table.shards[at].replicas;
+    let is_wanted = |node: &u64| if order.node == 0 { Some(node) != replicas.first() } else { *node == order.node };
+    let node = replicas.iter().chain(&up).copied().find(|node| is_wanted(node) && up.contains(node));
+    let node = node.ok_or_else(|| Kind::Constraint.because("there is no such node to move the shard to"))?;
+    if !replicas.is_empty() {
+        replicas.remove(replicas.iter().position(|&other| other == node).unwrap_or(0));
+    }
+    replicas.insert(0, node);
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Ways around the catalog's messages.
+
+use std::fmt;
+
+use bytes::Bytes;
+
+use crate::refusal::Kind;
+use crate::{Catalog, Liveness, Member, Refusal, Rows, Schema, Shard, Table};
+
+impl Catalog {
+    /// Every shard that serves rows, with its table.
+    pub fn shards(&self) -> impl Iterator<Item = (&Table, &Shard)> {
+        self.tables.values().flat_map(|table| table.shards.iter().map(move |shard| (table, shard)))
+    }
+
+    /// The ids of the members that are not marked down.
+    pub fn up_members(&self) -> impl Iterator<Item = u64> {
+        self.members.iter().filter(|(_, member)| !member.is_down).map(|(&id, _)| id)
+    }
+}
+
+impl Table {
+    pub fn schema(&self) -> &Schema {
+        static NONE: Schema = Schema { table: 0, version: 0, name: None, families: Vec::new(), settings: None };
+        self.schema.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn shard_at(&self, row: &[u8]) -> Option<&Shard> {
+        self.shards[..self.shards.partition_point(|shard| *shard.start <= *row)].last()
+    }
+
+    pub fn rows_of(&self, shard: &Shard) -> Rows {
+        let next = self.shards.get(self.shards.partition_point(|other| other.start <= shard.start));
+        Rows { start: shard.start.clone(), end: next.map_or(Bytes::new(), |next| next.start.clone()) }
+    }
+
+    /// Whether the shard's split has begun, or it still needs its parent.
+    pub fn is_splitting(&self, shard: &Shard) -> bool {
+        !shard.children.is_empty() || self.parents.iter().any(|parent| parent.id == shard.parent)
+    }
+}
+
+impl Rows {
+    /// Whether a split at `row` leaves a range on either side.
+    pub fn is_divided_by(&self, row: &[u8]) -> bool {
+        *self.start < *row && (self.end.is_empty() || *row < *self.end)
+    }
+}
+
+impl Member {
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+}
+
+impl Liveness {
+    /// Whether the node answers.
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Live | Self::Leaving)
+    }
+}
+
+impl Kind {
+    pub fn because(self, text: impl ToString) -> Refusal {
+        Refusal { kind: self.into(), text: text.to_string() }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

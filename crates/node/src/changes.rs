@@ -1,0 +1,124 @@
+//! Changes to the catalog, with all that has to happen around them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use seiwal_model::change::Action;
+use seiwal_model::shard_call::Order;
+use seiwal_model::{Catalog, Nonce, Shard, Signal, SyncCall};
+use seiwal_wire::frame::Payload;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use crate::control::Verdict;
+use crate::follower::incarnation_bytes;
+use crate::reconcile::Proposal;
+use crate::{Fault, Node};
+
+/// How long a start or a change of the catalog waits for shards. Requests to them wait on their own account.
+pub(crate) const SHARD_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Polls until `condition` holds or the deadline passes, and says which.
+pub(crate) async fn wait_until(deadline: Instant, condition: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        sleep(pause_after(start.elapsed())).await;
+    }
+    true
+}
+
+/// How long to pause in a poll that has gone on for `elapsed`.
+pub(crate) fn pause_after(elapsed: Duration) -> Duration {
+    (Duration::from_millis(2) + elapsed / 32).min(Duration::from_millis(250))
+}
+
+impl Node {
+    /// Appends a change, and returns when this node has followed it.
+    pub(crate) async fn propose(&self, nonce: Option<Nonce>, action: Action) -> Result<Verdict, Fault> {
+        let (reply, verdict) = oneshot::channel();
+        let _ = self.proposals.send(Proposal { nonce, action, reply });
+        verdict.await.unwrap_or_else(|_| Err(Fault::Passing("the node is stopping".to_owned())))
+    }
+
+    /// Changes the catalog, and returns when every live node and every shard concerned has followed.
+    /// The change is carried through even if the future is dropped.
+    pub(crate) async fn change(self: &Arc<Self>, nonce: Option<Nonce>, action: Action) -> Result<Verdict, Fault> {
+        let node = self.clone();
+        let task = tokio::spawn(async move { node.carry_out(nonce, action).await });
+        task.await.unwrap_or_else(|error| Err(Fault::Passing(error.to_string())))
+    }
+
+    async fn carry_out(&self, nonce: Option<Nonce>, mut action: Action) -> Result<Verdict, Fault> {
+        // Partitions come first, so that a shard that exists always has a log.
+        let shards = new_shards(&self.routes.load().catalog, &mut action);
+        try_join_all(shards.iter_mut().map(|shard| self.create_partition(shard))).await?;
+        let created = shards.to_vec();
+        // After a fault the record may yet land, so its partitions stay.
+        let verdict = self.propose(nonce, action).await?;
+        let routes = self.routes.load_full();
+        for shard in created.iter().filter(|shard| !uses_partition(&routes.catalog, shard.partition)) {
+            self.context.log.delete(&self.context.config.shard_partition(shard.partition)).await?;
+        }
+        let Ok(version) = verdict else { return Ok(verdict) };
+
+        let deadline = Instant::now() + SHARD_PATIENCE;
+        self.sync_peers(deadline).await;
+        let altered = routes.placements.values().filter(|placement| placement.schema.version == version);
+        join_all(altered.map(|placement| self.order(placement, Order::Barrier(Signal::default()), deadline))).await;
+        // The steward tries again.
+        let _ = self.sweep().await;
+        Ok(verdict)
+    }
+
+    /// Returns once every node that answers has this node's catalog, or a later one.
+    pub(crate) async fn sync_peers(&self, deadline: Instant) {
+        let call = Payload::of(&SyncCall { version: self.routes.load().catalog.version });
+        join_all(self.context.peers.up().iter().map(|peer| peer.call("Sync", call.clone(), true, deadline))).await;
+    }
+
+    async fn create_partition(&self, shard: &mut Shard) -> Result<(), Fault> {
+        let id = fastrand::u64(1..);
+        let partition = self.context.log.create(&self.context.config.shard_partition(id)).await?;
+        (shard.id, shard.partition, shard.incarnation) = (id, id, incarnation_bytes(&*partition));
+        Ok(())
+    }
+
+    /// Deletes the partitions and checkpoints of retired shards.
+    pub(crate) async fn sweep(&self) -> Result<(), Fault> {
+        let (catalog, context) = (self.routes.load().catalog.clone(), &self.context);
+        for shard in &catalog.unswept {
+            if !uses_partition(&catalog, shard.partition) {
+                context.log.delete(&context.config.shard_partition(shard.partition)).await?;
+            }
+            if let Some(store) = &context.checkpoints {
+                store.remove(shard.id).await?;
+            }
+            let _ = self.propose(None, Action::Swept(shard.id)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The shards that `action` brings into being. A table gets one for each node, but no more than it has regions.
+fn new_shards<'a>(catalog: &Catalog, action: &'a mut Action) -> &'a mut [Shard] {
+    let (shards, regions) = match action {
+        Action::CreateTable(create) => (&mut create.shards, create.splits.len() + 1),
+        Action::TruncateTable(truncate) => {
+            let table = truncate.table.as_ref().and_then(|name| catalog.tables.get(&name.full()));
+            (&mut truncate.shards, table.filter(|_| truncate.keep_splits).map_or(1, |table| table.regions.len()))
+        }
+        Action::BeginSplit(parent) => return &mut parent.children,
+        _ => return &mut [],
+    };
+    shards.resize(regions.min(catalog.up_members().count().max(1)), Shard::default());
+    shards
+}
+
+fn uses_partition(catalog: &Catalog, partition: u64) -> bool {
+    let shards = catalog.tables.values().flat_map(|table| table.shards.iter().chain(&table.parents));
+    shards.flat_map(|shard| shard.children.iter().chain([shard])).any(|shard| shard.partition == partition)
+}

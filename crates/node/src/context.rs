@@ -1,0 +1,94 @@
+//! A node's settings, and what all its parts use.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use seiwal_checkpoints::Checkpoints;
+use seiwal_log::Log;
+use seiwal_model::Member;
+use seiwal_store::Engine;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::peers::Peers;
+use crate::{DataDir, World};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Names the cluster's partitions in the log.
+    pub cluster: String,
+    /// The host and port at which clients and other nodes reach HBase RPC.
+    pub host: String,
+    pub port: u16,
+    pub site: String,
+    /// The URL of [`Surroundings::checkpoints`], which all nodes must agree on. Empty if there is none.
+    pub checkpoints: String,
+    /// For the block cache and the write buffers of all shards.
+    pub memory_bytes: usize,
+    /// The longest that an applied record waits for a flush and a checkpoint.
+    pub flush_after: Duration,
+    /// How long a node may be down before its replicas are rebuilt elsewhere.
+    pub replace_after: Duration,
+    /// How long an unused scanner is kept.
+    pub scanner_lease: Duration,
+}
+
+impl Config {
+    pub(crate) fn control_partition(&self) -> String {
+        format!("{}-control", self.cluster)
+    }
+
+    pub(crate) fn shard_partition(&self, id: u64) -> String {
+        format!("{}-shard-{id:016x}", self.cluster)
+    }
+
+    pub(crate) fn member(&self) -> Member {
+        let (host, site, checkpoints) = (self.host.clone(), self.site.clone(), self.checkpoints.clone());
+        Member { host, port: self.port.into(), site, checkpoints, ..Member::default() }
+    }
+}
+
+/// All that a node reaches beyond its own directory.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub log: Arc<dyn Log>,
+    pub checkpoints: Option<Checkpoints>,
+    pub world: Arc<dyn World>,
+}
+
+pub(crate) struct Context {
+    pub(crate) config: Config,
+    pub(crate) dir: Arc<DataDir>,
+    pub(crate) log: Arc<dyn Log>,
+    /// This cluster's part of the store.
+    pub(crate) checkpoints: Option<Checkpoints>,
+    pub(crate) world: Arc<dyn World>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) engine: Engine,
+    /// The size of the writes that are waiting for the log or for an owner.
+    pub(crate) queued_bytes: Arc<AtomicUsize>,
+    /// Turns at uploading a checkpoint, and at fetching a replica.
+    pub(crate) uploads: Semaphore,
+    pub(crate) downloads: Semaphore,
+    /// Tells the steward that a shard has been sealed.
+    pub(crate) sealed: Notify,
+}
+
+impl Context {
+    pub(crate) fn new(config: Config, dir: Arc<DataDir>, surroundings: Surroundings, cluster_id: &str) -> Self {
+        let Surroundings { log, checkpoints, world } = surroundings;
+        Self {
+            checkpoints: checkpoints.map(|store| store.of_cluster(cluster_id)),
+            peers: Arc::new(Peers::new(dir.node(), &config, world.clone())),
+            engine: Engine::new(config.memory_bytes),
+            queued_bytes: Arc::default(),
+            uploads: Semaphore::new(2),
+            downloads: Semaphore::new(4),
+            sealed: Notify::new(),
+            config,
+            dir,
+            log,
+            world,
+        }
+    }
+}

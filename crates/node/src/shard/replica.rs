@@ -1,0 +1,125 @@
+//! The state machine of a shard, and what a node learns from applying its records.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use seiwal_log::Entry;
+use seiwal_model::{Cursor, Record, ShardState};
+use seiwal_store::{Applier, Effect};
+use tokio::time::Instant;
+
+use super::{Progress, Shard, lease};
+use crate::Fault;
+use crate::follower::Machine;
+use crate::runtime::briefly;
+
+impl Machine for Applier {
+    type Effect = Effect;
+
+    fn cursor(&self) -> Cursor {
+        self.cursor()
+    }
+
+    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Effect, Fault> {
+        Ok(self.apply(entry.position.0, &entry.bytes, decoded)?)
+    }
+}
+
+pub(super) struct Replica {
+    shard: Arc<Shard>,
+    pub(super) applier: Applier,
+    /// Identifies this replica's latest claim.
+    pub(super) claimant: u64,
+    /// When it read the claim in force.
+    pub(super) claim_read: Instant,
+    /// That claim ended a tenure of this replica.
+    pub(super) was_deposed: bool,
+    /// When the lease under that claim has surely run out, and when all earlier ones have.
+    lease_end: Instant,
+    pub(super) earlier_leases_end: Instant,
+}
+
+/// When a lease that was renewed no later than now has run out.
+fn lease_end(state: &ShardState) -> Instant {
+    Instant::now() + lease::wait_for(Duration::from_millis(state.claim.unwrap_or_default().lease_ms.into()))
+}
+
+impl Replica {
+    /// Makes `applier`, which has just been opened, the shard's.
+    pub(super) fn new(shard: &Arc<Shard>, applier: Applier) -> Self {
+        let (state, position) = (applier.state(), applier.cursor().position);
+        let (epoch, is_sealed) = (state.epoch, state.is_sealed);
+        *shard.progress.lock() =
+            Progress { epoch, is_sealed, applied: position, durable: position, ..Progress::default() };
+        shard.store.store(Some(applier.store().clone()));
+        // An owner releases its claim only after it has waited for all earlier leases.
+        let (end, now) = (lease_end(state), Instant::now());
+        Self {
+            shard: shard.clone(),
+            applier,
+            claimant: 0,
+            claim_read: now,
+            was_deposed: false,
+            lease_end: end,
+            earlier_leases_end: end,
+        }
+    }
+
+    pub(super) fn state(&self) -> &ShardState {
+        self.applier.state()
+    }
+
+    pub(super) fn holds_claim(&self) -> bool {
+        self.state().claim.is_some_and(|claim| claim.claimant == self.claimant && claim.lease_ms > 0)
+    }
+
+    pub(super) fn tidy(&mut self) {
+        if self.applier.store().is_untidy()
+            && let Err(error) = briefly(|| self.applier.tidy())
+        {
+            tracing::warn!("{}: cannot tidy rows: {error}", self.shard.name);
+        }
+    }
+}
+
+impl Machine for Replica {
+    type Effect = Effect;
+
+    fn cursor(&self) -> Cursor {
+        self.applier.cursor()
+    }
+
+    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Effect, Fault> {
+        let (start, epoch, held_claim) = (Instant::now(), self.state().epoch, self.holds_claim());
+        let effect = Machine::apply(&mut self.applier, entry, decoded)?;
+        let mut mutations = 0;
+        match &effect {
+            Effect::Applied(_) if self.state().epoch != epoch => {
+                self.earlier_leases_end = self.earlier_leases_end.max(self.lease_end);
+                (self.claim_read, self.was_deposed) = (start, held_claim && !self.holds_claim());
+                if !self.holds_claim() {
+                    self.shard.step_down();
+                }
+            }
+            Effect::Applied(applied) => {
+                mutations = applied.len() as u64;
+                // This replica's own lease ends when it steps down.
+                self.lease_end = if held_claim { start } else { lease_end(self.state()) };
+                if self.state().claim.is_some_and(|claim| claim.lease_ms == 0) {
+                    self.earlier_leases_end = start;
+                }
+            }
+            Effect::SetAside(reason) => {
+                tracing::warn!("{}: set aside the record at position {}: {reason}", self.shard.name, entry.position);
+            }
+            Effect::Void => {}
+        }
+        self.shard.load.lock().applying += start.elapsed();
+        let mut progress = self.shard.progress.lock();
+        (progress.epoch, progress.is_sealed) = (self.state().epoch, self.state().is_sealed);
+        progress.applied = Some(entry.position.0.into());
+        progress.work += 1 + mutations;
+        progress.bytes += entry.bytes.len() as u64;
+        Ok(effect)
+    }
+}

@@ -1,0 +1,168 @@
+//! What the doors ask of a replica.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use prost::Message;
+use seiwal_model::shard_call::Order;
+use seiwal_model::{Mutation, Outcome, ShardReply};
+use seiwal_store::Store;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use super::lease::Standing;
+use super::{Shard, not_owner};
+use crate::Fault;
+use crate::context::Context;
+use crate::runtime::offload;
+
+pub(crate) type Outcomes = Vec<Result<Outcome, Fault>>;
+type Reply<T> = oneshot::Sender<Result<T, Fault>>;
+
+/// Mutations on their way to the log. They count towards [`Context::queued_bytes`] until this is dropped.
+pub(crate) struct Pending {
+    /// Each with its encoded size.
+    pub(crate) mutations: Vec<(Mutation, usize)>,
+    total: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Pending {
+    /// Past this, further writes are told to back off.
+    const MOST_QUEUED_BYTES: usize = 128 << 20;
+
+    pub(crate) fn new(context: &Context, mutations: Vec<Mutation>) -> Result<Self, Fault> {
+        let mutations: Vec<_> =
+            mutations.into_iter().map(|one| (one.encoded_len(), one)).map(|(n, one)| (one, n)).collect();
+        let bytes = mutations.iter().map(|(_, bytes)| bytes).sum();
+        let before = context.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let pending = Self { mutations, total: context.queued_bytes.clone(), bytes };
+        if before > Self::MOST_QUEUED_BYTES {
+            return Err(Fault::Passing(format!("{} MiB of writes are waiting for the log", before >> 20)));
+        }
+        Ok(pending)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+pub(crate) enum Answer {
+    Done(Outcomes),
+    /// This replica is not the owner, and has not appended them.
+    Declined(Pending),
+}
+
+pub(super) struct Write {
+    pub(super) batch: Pending,
+    pub(super) reply: Reply<Answer>,
+}
+
+pub(super) enum Request {
+    Write(Write),
+    /// Answered once a record that was sent after it has taken effect.
+    Barrier(Reply<()>),
+    /// Asks for the lease to be renewed, for rows to be tidied, or for ownership to be reconsidered.
+    Nudge,
+    Release(Reply<()>),
+}
+
+/// Leave to read a store.
+pub(crate) struct View {
+    pub(crate) store: Arc<Store>,
+    /// For a strong read, the owner and its tenure.
+    owner: Option<(Arc<Shard>, u64)>,
+}
+
+impl View {
+    pub(crate) fn is_stale(&self) -> bool {
+        self.owner.is_none()
+    }
+
+    /// Call it after reading. A deposed owner goes on to apply its successor's writes, perhaps before that one has.
+    pub(crate) fn confirm(&self) -> Result<(), Fault> {
+        let is_over = self.owner.as_ref().is_some_and(|(shard, tenure)| shard.tenure.load(Ordering::SeqCst) != *tenure);
+        if is_over { Err(not_owner()) } else { Ok(()) }
+    }
+}
+
+impl Shard {
+    /// Queues mutations, in order behind those queued before.
+    pub(crate) async fn write(&self, batch: Pending, deadline: Instant) -> Result<Answer, Fault> {
+        batch.mutations.iter().for_each(|(mutation, _)| self.note(&mutation.row));
+        self.ask(|reply| Request::Write(Write { batch, reply }), deadline).await
+    }
+
+    /// Returns once the store holds every write that was acknowledged before the call.
+    pub(crate) async fn readable(self: &Arc<Self>, deadline: Instant) -> Result<View, Fault> {
+        let tenure = Some(self.tenure.load(Ordering::SeqCst)).filter(|tenure| tenure % 2 == 1).ok_or_else(not_owner)?;
+        match self.lease.check() {
+            Standing::Held => {}
+            Standing::Expiring => drop(self.requests.send(Request::Nudge)),
+            Standing::Lapsed => self.barrier(deadline).await?,
+        }
+        Ok(View { store: self.store().ok_or_else(not_owner)?, owner: Some((self.clone(), tenure)) })
+    }
+
+    /// The rows as far as this replica has applied them, if it has ever caught up and its log is not in doubt.
+    pub(crate) fn stale_view(&self) -> Option<View> {
+        let is_sound = self.progress.lock().has_been_ready && self.fault().is_none_or(|fault| fault.is_passing());
+        self.store().filter(|store| is_sound && store.schema_version() > 0).map(|store| View { store, owner: None })
+    }
+
+    /// Returns once the catalog's schema and a record of this owner have been applied.
+    pub(super) async fn barrier(&self, deadline: Instant) -> Result<(), Fault> {
+        self.ask(Request::Barrier, deadline).await
+    }
+
+    /// Carries out any order but a write.
+    pub(crate) async fn obey(self: &Arc<Self>, order: Order, deadline: Instant) -> Result<ShardReply, Fault> {
+        let failed = |error| Fault::from(error).of(&self.name);
+        let mut reply = ShardReply::default();
+        match order {
+            Order::Write(_) | Order::Barrier(_) => self.barrier(deadline).await?,
+            Order::Flush(_) => {
+                let store = self.readable(deadline).await?.store;
+                offload(move || store.flush()).await.map_err(failed)?;
+                self.is_checkpoint_wanted.store(true, Ordering::Relaxed);
+            }
+            Order::Compact(_) => {
+                self.is_compacting.store(true, Ordering::Relaxed);
+                self.compaction_wanted.notify_one();
+            }
+            Order::IsCompacting(_) => reply.is_compacting = self.is_compacting.load(Ordering::Relaxed),
+            Order::Middle(rows) => {
+                let store = self.readable(deadline).await?.store;
+                reply.middle = offload(move || store.middle(&rows)).await.map_err(failed)?;
+            }
+        }
+        Ok(reply)
+    }
+
+    pub(super) async fn ask<T>(
+        &self,
+        request: impl FnOnce(Reply<T>) -> Request,
+        deadline: Instant,
+    ) -> Result<T, Fault> {
+        if let Some(fault) = self.fault() {
+            return Err(fault);
+        }
+        let (reply, answer) = oneshot::channel();
+        // If the task is gone the reply is dropped with the request.
+        let _ = self.requests.send(request(reply));
+        match timeout_at(deadline, answer).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_)) => Err(self.fault().unwrap_or_else(not_owner)),
+            Err(_) => Err(self.fault().unwrap_or_else(|| {
+                Fault::Passing("the log did not answer before the call's deadline".to_owned()).of(&self.name)
+            })),
+        }
+    }
+}

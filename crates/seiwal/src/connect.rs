@@ -1,0 +1,31 @@
+//! How a command reaches a running cluster.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use seiwal_client::Connection;
+use seiwal_wire::PEER_SERVICE;
+use seiwal_wire::frame::Payload;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout_at};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Connect {
+    /// The HBase RPC address of any node
+    #[arg(long, env = "SEIWAL_CONNECT", value_name = "HOST:PORT", default_value = "127.0.0.1:16020")]
+    connect: String,
+}
+
+impl Connect {
+    /// Calls a method of Seiwal's own service.
+    pub(crate) async fn call(&self, method: &'static str, payload: Payload) -> Result<Payload> {
+        let deadline = Instant::now() + TIMEOUT;
+        let call = async {
+            let socket = timeout_at(deadline, TcpStream::connect(&self.connect)).await??;
+            anyhow::Ok(Connection::new(socket, PEER_SERVICE, false).call(method, payload, deadline).await?)
+        };
+        call.await.with_context(|| format!("no Seiwal node answers at {} (see --connect)", self.connect))
+    }
+}

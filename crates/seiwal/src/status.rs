@@ -1,0 +1,162 @@
+//! `seiwal status`: the cluster as one node sees it.
+
+use std::io::Write;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use comfy_table::presets::NOTHING;
+use seiwal_model::{Position, Report};
+use seiwal_wire::frame::Payload;
+use serde::Serialize;
+
+use crate::connect::Connect;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    connect: Connect,
+    /// Print JSON instead of tables
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Cluster {
+    id: String,
+    nodes: Vec<Node>,
+    shards: Vec<Shard>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    id: String,
+    address: String,
+    site: String,
+    state: String,
+    owned: usize,
+    replicas: usize,
+}
+
+#[derive(Serialize)]
+struct Shard {
+    id: String,
+    table: String,
+    /// Rows, with `\xNN` escapes; empty at the table's ends.
+    start: String,
+    end: String,
+    partition: String,
+    owner: Option<String>,
+    is_splitting: bool,
+    /// The last position that its checkpoint covers.
+    checkpoint: Option<u128>,
+    replicas: Vec<Replica>,
+}
+
+#[derive(Serialize)]
+struct Replica {
+    node: String,
+    role: String,
+    /// False for one that is kept only until its replacement is ready.
+    is_assigned: bool,
+    applied: Option<u128>,
+    durable: Option<u128>,
+    /// Records behind the replica that is furthest on.
+    lag: Option<u128>,
+    /// What a restart would replay.
+    backlog_records: Option<u128>,
+    backlog_bytes: Option<u64>,
+    fault: Option<String>,
+}
+
+pub(crate) async fn run(args: Args) -> Result<()> {
+    let cluster = describe(&args.connect.call("Status", Payload::default()).await?.decode()?);
+    let text = if args.json { serde_json::to_string_pretty(&cluster)? } else { render(&cluster) };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+/// The number of records up to and including a position.
+fn count(position: Option<Position>) -> u128 {
+    position.map_or(0, |position| u128::from(position) + 1)
+}
+
+fn describe(status: &seiwal_model::Status) -> Cluster {
+    let catalog = status.catalog.clone().unwrap_or_default();
+    let address =
+        |node: &u64| catalog.members.get(node).map_or_else(|| format!("{node:016x}"), |member| member.address());
+    let mut nodes: Vec<_> = (catalog.members.iter())
+        .map(|(id, member)| {
+            let seen = status.nodes.get(id).cloned().unwrap_or_default();
+            Node {
+                id: format!("{id:016x}"),
+                address: member.address(),
+                site: member.site.clone(),
+                state: seen.liveness().as_str_name().to_lowercase(),
+                owned: status.owners.values().filter(|&owner| owner == id).count(),
+                replicas: seen.reports.len(),
+            }
+        })
+        .collect();
+    nodes.sort_by(|one, other| one.address.cmp(&other.address));
+
+    let shards = catalog.shards().map(|(table, shard)| {
+        let report = |node: &u64| status.nodes.get(node)?.reports.iter().find(|report| report.shard == shard.id);
+        let spare = status.nodes.keys().filter(|node| !shard.replicas.contains(node) && report(node).is_some());
+        let holders: Vec<_> = shard.replicas.iter().chain(spare).map(|node| (node, report(node))).collect();
+        let reports = || holders.iter().filter_map(|&(_, report)| report);
+        let furthest = reports().map(|report| count(report.applied)).max().unwrap_or(0);
+        let replica = |&(node, report): &(&u64, Option<&Report>)| Replica {
+            node: address(node),
+            role: report.map_or("absent", |report| report.role().as_str_name()).to_lowercase(),
+            is_assigned: shard.replicas.contains(node),
+            applied: report.and_then(|report| report.applied).map(u128::from),
+            durable: report.and_then(|report| report.durable).map(u128::from),
+            lag: report.map(|report| furthest - count(report.applied)),
+            backlog_records: report.map(|report| count(report.applied).saturating_sub(count(report.durable))),
+            backlog_bytes: report.map(|report| report.backlog_bytes),
+            fault: report.map(|report| report.fault.clone()).filter(|fault| !fault.is_empty()),
+        };
+        let rows = table.rows_of(shard);
+        Shard {
+            id: format!("{:016x}", shard.id),
+            table: table.schema().table_name().to_string(),
+            start: rows.start.escape_ascii().to_string(),
+            end: rows.end.escape_ascii().to_string(),
+            partition: format!("{:016x}", shard.partition),
+            owner: status.owners.get(&shard.id).map(address),
+            is_splitting: table.is_splitting(shard),
+            checkpoint: reports().filter_map(|report| report.checkpoint).map(u128::from).max(),
+            replicas: holders.iter().map(replica).collect(),
+        }
+    });
+    Cluster { shards: shards.collect(), id: catalog.cluster_id.clone(), nodes }
+}
+
+fn render(cluster: &Cluster) -> String {
+    let number = |number: Option<u128>| number.map_or("-".to_owned(), |number| number.to_string());
+    let nodes = cluster.nodes.iter().map(|Node { address, site, state, owned, replicas, .. }| {
+        vec![address.clone(), site.clone(), state.clone(), owned.to_string(), replicas.to_string()]
+    });
+    let replicas =
+        || cluster.shards.iter().flat_map(|shard| shard.replicas.iter().map(move |replica| (shard, replica)));
+    let shards = replicas().map(|(shard, replica)| {
+        let backlog = replica.backlog_bytes.map_or("-".to_owned(), |bytes| ByteSize(bytes).to_string());
+        let place = [&shard.table, &shard.start, &shard.id, &replica.node, &replica.role].map(String::clone);
+        [&place[..], &[number(replica.applied), number(replica.lag), backlog, number(shard.checkpoint)]].concat()
+    });
+    let faults = replicas().filter_map(|(_, replica)| Some(format!("{}: {}", replica.node, replica.fault.as_ref()?)));
+    let parts = [
+        format!("Cluster {}", cluster.id),
+        table(&["NODE", "SITE", "STATE", "OWNS", "REPLICAS"], nodes),
+        table(&["TABLE", "START", "SHARD", "NODE", "ROLE", "APPLIED", "LAG", "BACKLOG", "CHECKPOINT"], shards),
+    ];
+    parts.into_iter().chain(faults).collect::<Vec<_>>().join("\n\n")
+}
+
+fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
