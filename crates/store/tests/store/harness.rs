@@ -9,7 +9,8 @@ use seiwal_model::query::{Query, RowRange};
 use seiwal_model::record::Body;
 use seiwal_model::row::Row;
 use seiwal_model::{
-    Batch, Claim, Edit, Family, Mutation, Outcome, Record, Schema, Setting, Settings, Signal, Step, TableName, envelope,
+    Batch, Claim, Cursor, Edit, Family, Mutation, Outcome, Record, Rows, Schema, Setting, Settings, Signal, Step,
+    TableName, envelope,
 };
 use seiwal_store::{Applier, Effect, Engine, Scanner, Store, Tier};
 use tempfile::TempDir;
@@ -63,6 +64,18 @@ impl Harness {
         harness.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
         harness.alter(families);
         harness
+    }
+
+    /// A shard that starts from these rows of this one, on a log of its own.
+    pub(crate) fn child(&self, rows: &Rows) -> Self {
+        let (engine, dir) = (self.engine.clone(), TempDir::new().unwrap());
+        std::fs::remove_dir(dir.path()).unwrap();
+        self.store().copy_to(dir.path()).unwrap();
+        let mut applier = Applier::open(&engine, dir.path(), &INCARNATION).unwrap();
+        applier.rebase(Cursor { incarnation: INCARNATION, ..Cursor::default() }, rows).unwrap();
+        let mut child = Self { applier: Some(applier), engine, dir, log: Vec::new(), ..*self };
+        child.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
+        child
     }
 
     pub(crate) fn applier(&mut self) -> &mut Applier {

@@ -5,3 +5,4 @@ mod harness;
 mod model;
 mod property;
 mod random;
+mod split;
