@@ -4,17 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication, TopicResult};
-use rdkafka::client::DefaultClientContext;
+use rdkafka::admin::ConfigResource;
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::ffi::{self, Description, Failure};
+use super::batch::Batcher;
+use super::ffi::{Description, Failure};
+use super::requests::{self, Client, options};
 use super::settings::{self, PATIENCE};
+use crate::Error;
 use crate::task::{self, Background};
-use crate::{Error, Incarnation};
 
 /// The limit for one blocking call. It also bounds how long one can hold up the runtime's shutdown.
 pub(super) const ATTEMPT: Duration = Duration::from_secs(3);
@@ -24,45 +25,42 @@ const BLOCKING_CALLS: usize = 8;
 
 pub(super) struct Admin {
     pub(super) brokers: Arc<str>,
-    client: Arc<Background<AdminClient<DefaultClientContext>>>,
+    client: Client,
     blocking_calls: Semaphore,
+    descriptions: Batcher<Description>,
+    configs: Batcher<Arc<ConfigResource>>,
+    dry_runs: Batcher<()>,
+    creations: Batcher<()>,
+    deletions: Batcher<()>,
 }
 
 impl Admin {
     pub(super) async fn start(brokers: &str) -> Result<Self, Error> {
         let config = settings::admin(brokers);
         let unusable = |cause| Error::Unavailable(format!("cannot start a Kafka client: {cause}"));
-        let client = task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?;
-        Ok(Self { brokers: brokers.into(), client: Arc::new(client), blocking_calls: Semaphore::new(BLOCKING_CALLS) })
+        let client: Client = Arc::new(task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?);
+        Ok(Self {
+            brokers: brokers.into(),
+            blocking_calls: Semaphore::new(BLOCKING_CALLS),
+            descriptions: Batcher::start(client.clone(), requests::describe),
+            configs: Batcher::start(client.clone(), requests::configs),
+            dry_runs: Batcher::start(client.clone(), requests::dry_run),
+            creations: Batcher::start(client.clone(), requests::create),
+            deletions: Batcher::start(client.clone(), requests::delete),
+            client,
+        })
     }
 
     /// Creates a topic with safe settings, unless it exists.
     pub(super) async fn create(&self, name: &str) -> Result<(), Error> {
-        self.persist(&format!("create topic {name}"), || async {
-            let client = self.client.clone();
-            let brokers = self.blocking(move || ffi::count_brokers(client.inner(), ATTEMPT)).await?;
-            let (replicas, settings) = settings::new_topic(brokers);
-            let mut topic = NewTopic::new(name, 1, TopicReplication::Fixed(replicas as i32));
-            topic.config = settings.iter().map(|(key, value)| (*key, value.as_str())).collect();
-            match outcome(self.client.create_topics([&topic], &options()).await?) {
-                Ok(()) if replicas < 3 => {
-                    tracing::info!("created topic {name} with a replication factor of {replicas}")
-                }
-                Ok(()) | Err(Code::TopicAlreadyExists) => {}
-                Err(code) => return Err(code.into()),
-            }
-            Ok(())
-        })
-        .await
+        let create = || async { tolerate(Code::TopicAlreadyExists, self.creations.ask(name).await) };
+        self.persist(&format!("create topic {name}"), create).await
     }
 
     pub(super) async fn delete(&self, name: &str) -> Result<(), Error> {
         self.persist(&format!("delete topic {name}"), || async {
             let Some(doomed) = self.lookup(name).await? else { return Ok(()) };
-            match outcome(self.client.delete_topics(&[name], &options()).await?) {
-                Ok(()) | Err(Code::UnknownTopicOrPartition) => {}
-                Err(code) => return Err(code.into()),
-            }
+            tolerate(Code::UnknownTopicOrPartition, self.deletions.ask(name).await)?;
             // Brokers hear of it a moment after the controller.
             while self.lookup(name).await?.is_some_and(|topic| topic.id == doomed.id) {
                 sleep(Duration::from_millis(10)).await;
@@ -77,22 +75,22 @@ impl Admin {
         topic.ok_or_else(|| Error::Missing(name.to_owned()))
     }
 
-    /// The id of a topic that is safe, and the size of the largest record that it takes.
-    pub(super) async fn inspect(&self, name: &str) -> Result<(Incarnation, usize), Error> {
-        let action = format!("read the settings of topic {name}");
-        let found = self.persist(&action, || async {
-            let Some(topic) = self.lookup(name).await? else { return Ok(None) };
-            let mut configs = self.client.describe_configs([&ResourceSpecifier::Topic(name)], &options()).await?;
-            // `rdkafka` turns a refusal, and a broker that has yet to hear of the topic, into an empty answer.
-            let config = configs.pop().transpose()?.filter(|config| !config.entries.is_empty());
-            let empty = || Failure::new(Code::NoEnt, "the broker lists none; is DescribeConfigs allowed?");
-            Ok(Some((topic, config.ok_or_else(empty)?)))
-        });
-        let (topic, config) = found.await?.ok_or_else(|| Error::Missing(name.to_owned()))?;
+    /// Refuses a described topic that is unsafe. Returns the size of the largest record that it takes.
+    pub(super) async fn inspect(&self, name: &str, topic: &Description) -> Result<usize, Error> {
         if topic.id.is_nil() {
             return Err(Error::Unsafe(format!("the Kafka topic {name} has no id, which takes Kafka 2.8 or later")));
         }
-        Ok((topic.id, settings::check_topic(name, &topic, &config)?))
+        let action = format!("read the settings of topic {name}");
+        let found = self.persist(&action, || async {
+            match self.configs.ask(name).await? {
+                config if !config.entries.is_empty() => Ok(Some(config)),
+                // `rdkafka` turns a refusal, and a broker that does not know the topic, into an empty answer.
+                _ if self.lookup(name).await?.is_none() => Ok(None),
+                _ => Err(Failure::new(Code::NoEnt, "the broker lists none; is DescribeConfigs allowed?")),
+            }
+        });
+        let config = found.await?.ok_or_else(|| Error::Missing(name.to_owned()))?;
+        settings::check_topic(name, topic, &config)
     }
 
     /// The offsets that a topic holds.
@@ -118,13 +116,12 @@ impl Admin {
 
     /// A topic's description, or `None` if it surely does not exist.
     async fn lookup(&self, name: &str) -> Result<Option<Description>, Failure> {
-        let (client, owned) = (self.client.clone(), name.to_owned());
-        match self.blocking(move || ffi::describe(client.inner(), &owned, ATTEMPT)).await {
+        match self.descriptions.ask(name).await {
             Err(unknown) if unknown.code == Code::UnknownTopicOrPartition => {
                 // The broker may be behind. A dry run of creating the topic asks the controller, which is not.
-                let topic = NewTopic::new(name, 1, TopicReplication::Fixed(1));
-                match outcome(self.client.create_topics([&topic], &options().validate_only(true)).await?) {
-                    Err(code) if code == Code::TopicAlreadyExists || !is_final(code) => Err(unknown),
+                match self.dry_runs.ask(name).await {
+                    Err(failure) if failure.code == Code::TopicAlreadyExists => Err(unknown),
+                    Err(failure) if !is_final(failure.code) => Err(failure),
                     _ => Ok(None),
                 }
             }
@@ -137,8 +134,7 @@ impl Admin {
         call: impl FnOnce() -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let _permit = self.blocking_calls.acquire().await;
-        let outcome = task::blocking(move || Ok(call())).await;
-        outcome.map_err(|cause| Failure::new(Code::Fail, cause))?
+        requests::blocking(call).await
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or has taken [`PATIENCE`].
@@ -165,13 +161,8 @@ impl Admin {
     }
 }
 
-fn options() -> AdminOptions {
-    AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(Duration::from_secs(5)))
-}
-
-/// The result of a request about one topic.
-fn outcome(mut results: Vec<TopicResult>) -> Result<(), Code> {
-    results.pop().ok_or(Code::BadMessage)?.map(drop).map_err(|(_, code)| code)
+fn tolerate(code: Code, outcome: Result<(), Failure>) -> Result<(), Failure> {
+    outcome.or_else(|failure| if failure.code == code { Ok(()) } else { Err(failure) })
 }
 
 /// Whether Kafka refused a request without acting on it, and would again.

@@ -1,9 +1,11 @@
 //! A log in Kafka: each partition is a topic of the same name, with one partition.
 
 mod admin;
+mod batch;
 mod ffi;
 mod logging;
-mod reader;
+mod reading;
+mod requests;
 mod settings;
 mod topic;
 mod witness;
@@ -18,7 +20,7 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 
 use self::admin::{ATTEMPT, Admin};
 use self::ffi::{Failure, Producer, ProducerTopic};
-use self::reader::KafkaReader;
+use self::reading::Readers;
 use self::settings::PATIENCE;
 use self::topic::Topic;
 use self::witness::{Verdict, Witness};
@@ -33,10 +35,13 @@ const PRODUCERS: usize = 4;
 pub struct KafkaLog {
     admin: Arc<Admin>,
     pool: Arc<Pool>,
+    readers: Arc<Readers>,
 }
 
 impl KafkaLog {
     /// Connects to `brokers`, given as `host:port,host:port`. Fails if none answers within 10 seconds.
+    ///
+    /// The log runs tasks on the calling runtime, and works for as long as that does.
     pub async fn connect(brokers: &str) -> Result<Self, Error> {
         check_brokers(brokers)?;
         let admin = Arc::new(Admin::start(brokers).await?);
@@ -46,7 +51,7 @@ impl KafkaLog {
             admin.blocking(move || pool.least_used()?.ping(ATTEMPT))
         };
         admin.persist("reach any broker", ping).await?;
-        Ok(Self { admin, pool })
+        Ok(Self { admin, pool, readers: Readers::start() })
     }
 }
 
@@ -78,14 +83,16 @@ impl Log for KafkaLog {
 
     async fn open(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
         contract::check_name(name)?;
-        let (id, max_record_bytes) = self.admin.inspect(name).await?;
-        let topic = Arc::new(Topic::new(self.admin.clone(), name, id));
+        let found = self.admin.describe(name).await?;
+        let max_record_bytes = self.admin.inspect(name, &found).await?;
+        let topic = Arc::new(Topic::new(self.admin.clone(), name, found.id));
         let attach = || {
             let (pool, name) = (self.pool.clone(), topic.name.clone());
             self.admin.blocking(move || pool.least_used()?.topic(&name, ATTEMPT))
         };
         let sender = self.admin.persist(&format!("find the leader of topic {name}"), attach).await?;
-        Ok(Arc::new(KafkaPartition { topic, sender, max_record_bytes, chain: Chain::default() }))
+        let readers = self.readers.clone();
+        Ok(Arc::new(KafkaPartition { topic, sender, readers, max_record_bytes, chain: Chain::default() }))
     }
 
     async fn delete(&self, name: &str) -> Result<(), Error> {
@@ -117,6 +124,7 @@ impl Pool {
 struct KafkaPartition {
     topic: Arc<Topic>,
     sender: ProducerTopic<Witness>,
+    readers: Arc<Readers>,
     max_record_bytes: usize,
     chain: Chain,
 }
@@ -162,7 +170,7 @@ impl Partition for KafkaPartition {
 
     async fn read(&self, from: Option<Position>) -> Result<Box<dyn Reader>, Error> {
         let start = self.topic.extent().await?.start(from)?;
-        Ok(Box::new(KafkaReader::open(self.topic.clone(), start).await?))
+        Ok(Box::new(self.readers.open(self.topic.clone(), start).await?))
     }
 
     async fn trim(&self, keep: Position) -> Result<(), Error> {

@@ -74,22 +74,32 @@ pub(super) fn producer(brokers: &str) -> ClientConfig {
     client(brokers, &settings)
 }
 
-pub(super) fn consumer(brokers: &str) -> ClientConfig {
+/// The broker holds a fetch until it has gathered much, or for a short while. That paces a stream, but no replay.
+pub(super) fn busy_consumer(brokers: &str) -> ClientConfig {
+    consumer(brokers, &[("fetch.min.bytes", "262144"), ("fetch.wait.max.ms", "15")])
+}
+
+/// The broker holds a fetch until the first record, or for long.
+pub(super) fn quiet_consumer(brokers: &str) -> ClientConfig {
+    consumer(brokers, &[("fetch.min.bytes", "1"), ("fetch.wait.max.ms", "500"), ("enable.partition.eof", "true")])
+}
+
+fn consumer(brokers: &str, pace: &[(&str, &str)]) -> ClientConfig {
     let settings = [
         ("auto.offset.reset", "error"),
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
         ("isolation.level", "read_uncommitted"),
         ("check.crcs", "true"),
-        ("fetch.wait.max.ms", "500"),
         ("fetch.error.backoff.ms", "50"),
-        ("fetch.queue.backoff.ms", "5"),
+        ("fetch.queue.backoff.ms", "2"),
         ("fetch.max.bytes", "4194304"),
-        ("max.partition.fetch.bytes", "4194304"),
-        ("queued.max.messages.kbytes", "8192"),
-        ("queued.min.messages", "20000"),
+        // Above a topic's default limit. A larger record comes only when its topic is the first with data in a fetch.
+        ("max.partition.fetch.bytes", "1049600"),
+        ("queued.max.messages.kbytes", "2048"),
+        ("queued.min.messages", "10000"),
     ];
-    client(brokers, &settings)
+    client(brokers, &[&settings, pace].concat())
 }
 
 /// How many of a topic's replicas must hold a record before it is acknowledged.

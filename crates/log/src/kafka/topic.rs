@@ -1,12 +1,12 @@
 //! One incarnation of a topic.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rdkafka::types::RDKafkaErrorCode as Code;
+use tokio::sync::watch;
 
 use super::admin::{Admin, is_final};
-use super::ffi::Failure;
+use super::ffi::{Description, Failure};
 use crate::contract::Extent;
 use crate::{Error, Incarnation};
 
@@ -15,25 +15,30 @@ pub(super) struct Topic {
     pub(super) admin: Arc<Admin>,
     pub(super) name: Arc<str>,
     pub(super) id: Incarnation,
-    gone: AtomicBool,
+    gone: watch::Sender<bool>,
 }
 
 impl Topic {
     pub(super) fn new(admin: Arc<Admin>, name: &str, id: Incarnation) -> Self {
-        Self { admin, name: name.into(), id, gone: AtomicBool::new(false) }
+        Self { admin, name: name.into(), id, gone: watch::Sender::new(false) }
     }
 
     /// Fails if the latest look found the topic deleted or replaced.
     pub(super) fn check_known(&self) -> Result<(), Error> {
-        if self.gone.load(Ordering::Relaxed) { Err(Error::Missing(self.name.to_string())) } else { Ok(()) }
+        if *self.gone.borrow() { Err(Error::Missing(self.name.to_string())) } else { Ok(()) }
+    }
+
+    /// Ends when a look finds the topic deleted or replaced.
+    pub(super) async fn found_gone(&self) {
+        // This fails only without a sender.
+        let _ = self.gone.subscribe().wait_for(|gone| *gone).await;
     }
 
     /// Checks the settings of the topic that has the name now, and returns its id.
     pub(super) async fn audit(&self) -> Result<Incarnation, Error> {
-        match self.verify().await {
-            Ok(()) | Err(Error::Missing(_)) => Ok(self.admin.inspect(&self.name).await?.0),
-            Err(error) => Err(error),
-        }
+        let current = self.look().await?;
+        self.admin.inspect(&self.name, &current).await?;
+        Ok(current.id)
     }
 
     pub(super) async fn extent(&self) -> Result<Extent<'_>, Error> {
@@ -45,12 +50,15 @@ impl Topic {
     pub(super) async fn explain(&self, action: &str, failure: &Failure) -> Error {
         let unknown =
             matches!(failure.code, Code::UnknownTopic | Code::UnknownPartition | Code::UnknownTopicOrPartition);
-        if unknown && let Err(missing @ Error::Missing(_)) = self.verify().await {
+        let out_of_range = matches!(failure.code, Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange);
+        if (unknown || out_of_range)
+            && let Err(missing @ Error::Missing(_)) = self.verify().await
+        {
             return missing;
         }
         let message = format!("cannot {action} topic {} (Kafka at {}): {failure}", self.name, self.admin.brokers);
         match failure.code {
-            Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange => Error::OutOfRange(message),
+            _ if out_of_range => Error::OutOfRange(message),
             Code::BadMessage | Code::BadCompression | Code::InvalidMessage => Error::Damaged(message),
             code if is_final(code) => Error::Invalid(message),
             _ => Error::Unavailable(message),
@@ -59,12 +67,19 @@ impl Topic {
 
     /// Fails unless the name still stands for this incarnation.
     pub(super) async fn verify(&self) -> Result<(), Error> {
-        let gone = match self.admin.describe(&self.name).await {
+        self.look().await?;
+        self.check_known()
+    }
+
+    /// Describes the topic that has the name now, and notes whether it is this one.
+    async fn look(&self) -> Result<Description, Error> {
+        let current = self.admin.describe(&self.name).await;
+        let gone = match &current {
             Ok(topic) => topic.id != self.id,
             Err(Error::Missing(_)) => true,
-            Err(error) => return Err(error),
+            Err(_) => return current,
         };
-        self.gone.store(gone, Ordering::Relaxed);
-        self.check_known()
+        self.gone.send_if_modified(|known| std::mem::replace(known, gone) != gone);
+        current
     }
 }

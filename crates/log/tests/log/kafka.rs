@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
@@ -12,8 +13,8 @@ use seiwal_log::AppendError::{Rejected, Unknown};
 use seiwal_log::{Error, KafkaLog, Log, Position};
 use seiwal_testkit::{Kafka, KafkaOptions};
 
-use crate::conformance;
 use crate::support::{append, assert_fails, contents, eventually, fill, next, record};
+use crate::{conformance, kafka_readers};
 
 const WAIT: Duration = Duration::from_secs(60);
 const SAFE: [(&str, &str); 1] = [("retention.ms", "-1")];
@@ -24,22 +25,22 @@ async fn on_a_real_broker() {
     let settings =
         ["replication.factor", "min.isr", "num.partitions"].map(|key| format!("transaction.state.log.{key}=1"));
     let mut kafka = Kafka::start_with(KafkaOptions { settings: settings.into(), ..KafkaOptions::default() }).unwrap();
-    let log = KafkaLog::connect(&kafka.bootstrap()).await.unwrap();
+    let log = Arc::new(KafkaLog::connect(&kafka.bootstrap()).await.unwrap());
     assert!(!log.is_exclusive());
     let stranger = Stranger::new(&kafka);
 
     macro_rules! run {
         ($($case:ident),*) => {{$(
             println!(stringify!($case));
-            conformance::$case(&log).await;
+            conformance::$case(&*log).await;
         )*}};
     }
     conformance::with_cases!(run);
     unsafe_topics_are_refused_by_name(&log, &stranger).await;
     the_record_limit_follows_the_topic(&log, &stranger).await;
     foreign_records_are_passed_on_and_gaps_are_not(&log, &stranger).await;
-    many_partitions_share_few_threads(&log).await;
     drop(stranger);
+    kafka_readers::run(&log).await;
     an_outage_and_a_lost_tail_are_never_hidden(&log, &mut kafka).await;
 }
 
@@ -150,20 +151,6 @@ async fn foreign_records_are_passed_on_and_gaps_are_not(log: &KafkaLog, stranger
     }
 }
 
-async fn many_partitions_share_few_threads(log: &KafkaLog) {
-    let kafka_threads = || {
-        let names = fs::read_dir("/proc/self/task").unwrap().map(|task| fs::read(task.unwrap().path().join("comm")));
-        names.flatten().filter(|name| name.starts_with(b"rdk:")).count()
-    };
-    let mut partitions = Vec::new();
-    for i in 0..40 {
-        let partition = log.create(&format!("many-{i}")).await.unwrap();
-        assert_eq!(fill(&partition, 1, 10).await, contents(&partition).await);
-        partitions.push(partition);
-    }
-    eventually("there are fewer threads than partitions", async || kafka_threads() < partitions.len()).await;
-}
-
 async fn an_outage_and_a_lost_tail_are_never_hidden(log: &KafkaLog, kafka: &mut Kafka) {
     let (calm, busy) = (log.create("calm").await.unwrap(), log.create("busy").await.unwrap());
     let mut entries = fill(&calm, 3, 100).await;
@@ -175,6 +162,13 @@ async fn an_outage_and_a_lost_tail_are_never_hidden(log: &KafkaLog, kafka: &mut 
     let doomed = fill(&cut, 1, 100).await.remove(0);
     let mut ahead = cut.read(Some(doomed.position)).await.unwrap();
     assert_eq!(next(&mut ahead).await.unwrap(), doomed);
+
+    // This reader has fetched ahead as far as it may, so no client is watching the topic for it.
+    let refilled = log.create("refilled").await.unwrap();
+    let originals = fill(&refilled, 12, 1_000_000).await;
+    let mut stopped = refilled.read(None).await.unwrap();
+    assert!(next(&mut stopped).await.unwrap() == originals[0]);
+    assert!(contents(&refilled).await == originals);
 
     // A frozen broker takes the request and never answers.
     // SAFETY: the call takes no pointers, and the process is this test's child.
@@ -192,6 +186,7 @@ async fn an_outage_and_a_lost_tail_are_never_hidden(log: &KafkaLog, kafka: &mut 
     assert_fails!(opened, Error::Unavailable(_), "busy");
 
     fs::write(&file, surviving_bytes).unwrap();
+    fs::write(kafka.dir().join("data0/refilled-0/00000000000000000000.log"), "").unwrap();
     kafka.restart(0).unwrap();
     eventually("the broker serves", async || calm.bounds().await.is_ok() && cut.bounds().await.is_ok()).await;
 
@@ -211,4 +206,11 @@ async fn an_outage_and_a_lost_tail_are_never_hidden(log: &KafkaLog, kafka: &mut 
     let after_loss = cut.append(record(5, 10)).await.unwrap();
     assert_eq!((after_loss.position, after_loss.follows), (Position(3), None));
     assert_eq!(contents(&cut).await[..3], survivors);
+
+    fill(&refilled, 12, 10).await;
+    for original in &originals[1..] {
+        let Ok(read) = next(&mut stopped).await else { break };
+        assert!(read == *original);
+    }
+    assert_fails!(next(&mut stopped).await, Error::OutOfRange(_), "refilled");
 }

@@ -3,5 +3,7 @@
 mod conformance;
 mod embedded;
 mod kafka;
+mod kafka_cluster;
+mod kafka_readers;
 mod support;
 mod syncs;

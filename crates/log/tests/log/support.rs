@@ -23,6 +23,19 @@ pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool)
     tokio::time::timeout(HANG, wait).await.unwrap_or_else(|_| panic!("it never happened that {what}"));
 }
 
+/// Runs a task for each item, all at once, and returns the results in the order of the items.
+pub(crate) async fn all<I, T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+    items: impl IntoIterator<Item = I>,
+    task: impl Fn(I) -> F,
+) -> Vec<T> {
+    let tasks: Vec<_> = items.into_iter().map(|item| tokio::spawn(task(item))).collect();
+    let mut results = Vec::new();
+    for task in tasks {
+        results.push(task.await.unwrap());
+    }
+    results
+}
+
 /// `len` bytes that depend on `seed`. None is zero.
 pub(crate) fn record(seed: u64, len: usize) -> Bytes {
     let mut rng = fastrand::Rng::with_seed(seed);

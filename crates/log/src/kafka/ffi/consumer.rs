@@ -1,84 +1,116 @@
-//! A consumer of one partition. It has no group, so it never waits for a coordinator or makes the cluster set one up.
+//! A consumer of many topics. It has no group, so it never waits for a coordinator or makes the cluster set one up.
 
+use std::collections::HashMap;
 use std::ffi::c_void;
-use std::sync::Arc;
-use std::time::Duration;
 use std::{ptr, slice};
 
-use bytes::Bytes;
 use rdkafka::ClientConfig;
 use rdkafka::bindings as sys;
-use tokio::sync::Notify;
 
-use super::{Client, Failure, Owned, check, last_failure, text};
+use super::{Client, Code, Failure, Owned, last_failure, text};
+
+type Wake = Box<dyn Fn() + Send + Sync>;
 
 /// Dropping it blocks. Its fields are in the order in which they must go.
 pub(in crate::kafka) struct Consumer {
+    followed: HashMap<String, Owned<sys::rd_kafka_topic_t>>,
     queue: Owned<sys::rd_kafka_queue_t>,
-    topic: Owned<sys::rd_kafka_topic_t>,
-    _client: Client,
-    filled: Arc<Notify>,
+    client: Client,
+    /// Boxed twice, so that a thin pointer reaches it.
+    _wake: Box<Wake>,
+}
+
+pub(in crate::kafka) enum Fetched<'a> {
+    /// `epoch` is that of the leader that wrote it.
+    Record { offset: i64, epoch: i32, bytes: &'a [u8] },
+    /// The topic has no more records for now.
+    End,
+    /// The consumer has stopped fetching the topic, because the broker does not have `offset`.
+    OutOfRange { offset: u64, failure: Failure },
+    Failed(Failure),
 }
 
 impl Consumer {
-    /// Starts to fetch partition 0 from `offset`. Blocks.
-    pub(in crate::kafka) fn start(
-        config: &ClientConfig,
-        name: &str,
-        offset: i64,
-        timeout: Duration,
-    ) -> Result<Self, Failure> {
-        unsafe extern "C" fn wake(_: *mut sys::rd_kafka_t, filled: *mut c_void) {
-            // SAFETY: `drop` removes this callback before `filled` goes.
-            unsafe { &*filled.cast::<Notify>() }.notify_one();
+    /// `wake` is called when [`Self::poll`] has something new after it had nothing. It must not block. Blocks.
+    pub(in crate::kafka) fn start(config: &ClientConfig, wake: Wake) -> Result<Self, Failure> {
+        unsafe extern "C" fn call(_: *mut sys::rd_kafka_t, wake: *mut c_void) {
+            // SAFETY: `drop` removes this callback before `wake` goes.
+            (unsafe { &*wake.cast::<Wake>() })();
         }
 
-        let filled = Arc::new(Notify::new());
+        let wake = Box::new(wake);
         let client = Client::start(sys::rd_kafka_type_t::RD_KAFKA_CONSUMER, config.create_native_config()?)?;
-        // SAFETY: the queue and the topic are dropped before the client, here and in the result.
+        // SAFETY: the queue is dropped before the client.
         unsafe {
-            let topic = client.topic(name, timeout)?;
             let queue = Owned::new(sys::rd_kafka_queue_new(client.get()), sys::rd_kafka_queue_destroy)?;
-            if sys::rd_kafka_consume_start_queue(topic.get(), 0, offset, queue.get()) != 0 {
+            sys::rd_kafka_queue_cb_event_enable(queue.get(), Some(call), ptr::from_ref(&*wake).cast_mut().cast());
+            Ok(Self { followed: HashMap::new(), queue, client, _wake: wake })
+        }
+    }
+
+    /// Fetches partition 0 of a topic from `offset`, starting with the next request to its leader.
+    pub(in crate::kafka) fn follow(&mut self, name: &str, offset: u64) -> Result<(), Failure> {
+        self.unfollow(name);
+        // SAFETY: the topic is dropped before the client, and the queue is alive.
+        unsafe {
+            let topic = self.client.topic(name)?;
+            if sys::rd_kafka_consume_start_queue(topic.get(), 0, offset as i64, self.queue.get()) != 0 {
                 return Err(last_failure());
             }
-            sys::rd_kafka_queue_cb_event_enable(queue.get(), Some(wake), Arc::as_ptr(&filled).cast_mut().cast());
-            Ok(Self { queue, topic, _client: client, filled })
+            self.followed.insert(name.to_owned(), topic);
         }
+        Ok(())
     }
 
-    /// The next record and its offset. Dropping the future loses none.
-    pub(in crate::kafka) async fn next(&self) -> Result<(i64, Bytes), Failure> {
-        loop {
-            if let Some(outcome) = self.poll() {
-                return outcome;
+    /// No record that was fetched for the topic so far will be polled, though [`Fetched::OutOfRange`] may be. Waits for
+    /// the client's thread, but for no broker.
+    pub(in crate::kafka) fn unfollow(&mut self, name: &str) {
+        let Some(topic) = self.followed.remove(name) else { return };
+        // SAFETY: the client, the topic and the queues are alive, and fetching was started.
+        unsafe {
+            let own = sys::rd_kafka_queue_get_partition(self.client.get(), sys::rd_kafka_topic_name(topic.get()), 0);
+            sys::rd_kafka_consume_stop(topic.get(), 0);
+            // The answer to a fetch that is under way would stay in the partition's own queue. Polling discards it.
+            if let Ok(own) = Owned::new(own, sys::rd_kafka_queue_destroy) {
+                sys::rd_kafka_queue_forward(own.get(), self.queue.get());
             }
-            self.filled.notified().await;
         }
     }
 
-    fn poll(&self) -> Option<Result<(i64, Bytes), Failure>> {
+    /// Shows what comes next to `take`, with its topic's name. `None` if nothing does.
+    ///
+    /// A record is only lent, because it keeps the whole answer that brought it in memory.
+    pub(in crate::kafka) fn poll<T>(&self, take: impl FnOnce(&str, Fetched) -> T) -> Option<T> {
         // SAFETY: the queue is alive, the message is ours, and its payload is `len` bytes unless it is null.
         unsafe {
             let owned =
                 Owned::new(sys::rd_kafka_consume_queue(self.queue.get(), 0), sys::rd_kafka_message_destroy).ok()?;
             let message = &*owned.get();
-            if let Err(Failure { code, .. }) = check(message.err) {
-                return Some(Err(Failure::new(code, text(sys::rd_kafka_message_errstr(message)))));
-            }
-            let payload: *const u8 = message.payload.cast();
-            let payload = if payload.is_null() { &[] } else { slice::from_raw_parts(payload, message.len) };
-            Some(Ok((message.offset, Bytes::copy_from_slice(payload))))
+            let name = text(if message.rkt.is_null() { ptr::null() } else { sys::rd_kafka_topic_name(message.rkt) });
+            let failure = |code| Failure::new(code, text(sys::rd_kafka_message_errstr(message)));
+            let fetched = match (Code::from(message.err), u64::try_from(message.offset)) {
+                (Code::NoError, _) => {
+                    let payload: *const u8 = message.payload.cast();
+                    let bytes = if payload.is_null() { &[] } else { slice::from_raw_parts(payload, message.len) };
+                    Fetched::Record { offset: message.offset, epoch: sys::rd_kafka_message_leader_epoch(message), bytes }
+                }
+                (Code::PartitionEOF, _) => Fetched::End,
+                (code @ Code::AutoOffsetReset, Ok(offset)) => Fetched::OutOfRange { offset, failure: failure(code) },
+                (code, _) => Fetched::Failed(failure(code)),
+            };
+            Some(take(&name, fetched))
         }
     }
 }
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        // SAFETY: the queue and the topic are alive, and fetching was started.
+        // SAFETY: the queue and the topics are alive, and fetching was started.
         unsafe {
             sys::rd_kafka_queue_cb_event_enable(self.queue.get(), None, ptr::null_mut());
-            sys::rd_kafka_consume_stop(self.topic.get(), 0);
+            for topic in self.followed.values() {
+                sys::rd_kafka_consume_stop(topic.get(), 0);
+            }
         }
     }
 }

@@ -17,7 +17,7 @@ use rdkafka::bindings as sys;
 use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-pub(super) use self::consumer::Consumer;
+pub(super) use self::consumer::{Consumer, Fetched};
 pub(super) use self::describe::{Description, count_brokers, describe};
 pub(super) use self::producer::{Delivery, Observer, Producer, ProducerTopic};
 
@@ -131,18 +131,13 @@ impl Client {
         }
     }
 
-    /// Opens a topic and asks who leads it, so that its first use waits for no timer. Blocks.
-    ///
     /// # Safety
     /// The topic is dropped before the client.
-    unsafe fn topic(&self, name: &str, timeout: Duration) -> Result<Owned<sys::rd_kafka_topic_t>, Failure> {
+    unsafe fn topic(&self, name: &str) -> Result<Owned<sys::rd_kafka_topic_t>, Failure> {
         let name = c_name(name)?;
         // SAFETY: the client is alive, copies the name, and hands us a reference to the topic.
         unsafe {
-            let topic = sys::rd_kafka_topic_new(self.get(), name.as_ptr(), ptr::null_mut());
-            let topic = Owned::new(topic, sys::rd_kafka_topic_destroy)?;
-            refresh(self.get(), topic.get(), timeout)?;
-            Ok(topic)
+            Owned::new(sys::rd_kafka_topic_new(self.get(), name.as_ptr(), ptr::null_mut()), sys::rd_kafka_topic_destroy)
         }
     }
 }

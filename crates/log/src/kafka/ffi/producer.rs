@@ -92,7 +92,11 @@ impl<O: Observer> Producer<O> {
         timeout: Duration,
     ) -> Result<ProducerTopic<O>, Failure> {
         // SAFETY: the result keeps the client alive for longer than the topic.
-        Ok(ProducerTopic { topic: unsafe { self.0.client.topic(name, timeout) }?, producer: self.clone() })
+        unsafe {
+            let topic = self.0.client.topic(name)?;
+            super::refresh(self.0.client.get(), topic.get(), timeout)?;
+            Ok(ProducerTopic { topic, producer: self.clone() })
+        }
     }
 }
 
