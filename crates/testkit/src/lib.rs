@@ -1,22 +1,28 @@
 //! Starts real peers and Seiwal processes for tests and benchmarks.
 //!
 //! Every call blocks. Each server listens on loopback, keeps its files in a temporary directory, and is killed
-//! when its handle is dropped or this process dies. The Java peers need a JDK (17 or later) and Maven; their jars
-//! are resolved once into `${XDG_CACHE_HOME:-~/.cache}/seiwal`. Linux only.
+//! when its handle is dropped or this process dies. The Java peers need a JDK (17 or later) and Maven, and the S3
+//! server micromamba, mamba or conda. Peers are installed once into `${XDG_CACHE_HOME:-~/.cache}/seiwal`.
+//! Linux only.
 
 mod cache;
 mod client;
+mod hadoop;
 mod hbase;
+mod hdfs;
 mod jvm;
 mod kafka;
 mod maven;
 mod net;
 mod process;
+mod s3;
 mod seiwal;
 
 pub use client::JavaClient;
 pub use hbase::{HBase, HBaseOptions};
+pub use hdfs::Hdfs;
 pub use jvm::Tuning;
 pub use kafka::{Kafka, KafkaOptions};
 pub use process::{run, tail};
+pub use s3::S3;
 pub use seiwal::{Seiwal, SeiwalOptions};

@@ -1,0 +1,60 @@
+//! A directory in which the daemons of the HBase jars run.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::jvm::{self, Tuning};
+use crate::maven;
+use crate::process::Server;
+
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Holds the daemons' logs and data, and their settings in `conf`.
+#[derive(Debug)]
+pub(crate) struct Home {
+    dir: TempDir,
+    tuning: Tuning,
+    class_path: String,
+    flags: Vec<String>,
+}
+
+impl Home {
+    pub(crate) fn new(prefix: &str, tuning: Tuning) -> Result<Self> {
+        let dir = TempDir::with_prefix(prefix)?;
+        let conf = dir.path().join("conf");
+        fs::create_dir(&conf)?;
+        let class_path = format!("{}:{}", conf.display(), maven::HBASE.class_path()?);
+        Ok(Self { dir, tuning, class_path, flags: jvm::hbase_flags("INFO")? })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub(crate) fn java(&self, heap: &str, args: &[&str]) -> Command {
+        let mut command = jvm::java(self.tuning, &self.class_path);
+        command.current_dir(self.path()).args(&self.flags).arg(format!("-Xmx{heap}"));
+        command.arg(format!("-Djava.io.tmpdir={}", self.path().display())).args(args);
+        command
+    }
+
+    pub(crate) fn spawn(&self, name: &str, heap: &str, args: &[&str]) -> Result<Server> {
+        Server::spawn(name, self.path(), self.java(heap, args))
+    }
+
+    /// Writes `conf/NAME-site.xml` from `key=value` lines. A later key wins.
+    pub(crate) fn configure(&self, name: &str, defaults: &str, extra: &[String]) -> Result<()> {
+        let mut xml = "<configuration>\n".to_owned();
+        for setting in defaults.lines().chain(extra.iter().map(String::as_str)) {
+            let escaped = setting.replace('&', "&amp;").replace('<', "&lt;");
+            let (key, value) = escaped.split_once('=').with_context(|| format!("`{setting}` is not key=value"))?;
+            xml += &format!("  <property><name>{key}</name><value>{value}</value></property>\n");
+        }
+        Ok(fs::write(self.path().join(format!("conf/{name}-site.xml")), xml + "</configuration>\n")?)
+    }
+}
