@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use md5::{Digest, Md5};
+use prost::Message;
 use seiwal_model::TableName;
 use seiwal_model::schema::SYSTEM_NAMESPACE;
 
@@ -9,14 +10,15 @@ use crate::pb;
 
 pub const META_NAME: &[u8] = b"hbase:meta,,1";
 pub const META_ENCODED_NAME: &[u8] = b"1588230740";
+const MAGIC: &[u8] = b"PBUF";
 
 pub fn meta_table() -> TableName {
     TableName::new(SYSTEM_NAMESPACE, "meta")
 }
 
 /// Protobuf as HBase stores it in a cell or a znode.
-pub fn with_magic(message: &impl prost::Message) -> Vec<u8> {
-    [b"PBUF", &message.encode_to_vec()[..]].concat()
+pub fn with_magic(message: &impl Message) -> Vec<u8> {
+    [MAGIC, &message.encode_to_vec()[..]].concat()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +35,12 @@ pub struct Region {
 impl Region {
     pub fn meta() -> Self {
         Self { table: meta_table(), id: 1, start: Bytes::new(), end: Bytes::new(), replica: 0 }
+    }
+
+    /// The region that a row of `hbase:meta` describes, unless the row is a table's.
+    pub fn in_meta_row(row: &pb::Row) -> Option<Self> {
+        let cell = row.cells.iter().find(|cell| cell.qualifier() == b"regioninfo")?;
+        pb::RegionInfo::decode(cell.value().strip_prefix(MAGIC)?).ok().map(Self::from)
     }
 
     pub fn contains(&self, row: &[u8]) -> bool {
@@ -57,6 +65,13 @@ impl Region {
             split: Some(false),
             replica: Some(self.replica.into()),
         }
+    }
+}
+
+impl From<pb::RegionInfo> for Region {
+    fn from(info: pb::RegionInfo) -> Self {
+        let (replica, start, end) = (info.replica() as u16, info.start.unwrap_or_default(), info.end.unwrap_or_default());
+        Self { table: info.table.into(), id: info.id, start, end, replica }
     }
 }
 

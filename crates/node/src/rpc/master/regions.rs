@@ -21,8 +21,7 @@ fn find(call: &Call<'_>, region: &pb::RegionRef) -> Result<Arc<Route>, Exception
 
 pub(super) async fn split(call: &Call<'_>) -> Result<u64, Exception> {
     let pb::SplitCall { region, row } = call.payload.decode()?;
-    let (start, end) = (region.start.unwrap_or_default(), region.end.unwrap_or_default());
-    let (name, _) = Region { table: region.table.into(), id: region.id, start, end, replica: 0 }.names();
+    let (name, _) = Region::from(region).names();
     let route = find(call, &pb::RegionRef { form: 1, name })?;
     let rows = Rows { start: route.region.start.clone(), end: route.region.end.clone() };
     let row = row.filter(|row| !row.is_empty());

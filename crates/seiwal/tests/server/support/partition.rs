@@ -49,7 +49,7 @@ impl Log {
         self.partition("control")
     }
 
-    /// The partition of a table that has never been truncated.
+    /// The partition of a table that has one, and has never been split or truncated.
     pub(crate) fn shard(&self, table: &str) -> Partition {
         self.shards().remove(table).unwrap()
     }
@@ -59,7 +59,7 @@ impl Log {
         let created = |written: Written| {
             let Some(Body::Change(change)) = written.record.body else { return None };
             let Some(Action::CreateTable(create)) = Change::decode(change).unwrap().action else { return None };
-            Some((create.schema?.name?.name, self.partition(&format!("shard-{:016x}", create.shard?.id))))
+            Some((create.schema?.name?.name, self.partition(&format!("shard-{:016x}", create.shards.first()?.partition))))
         };
         self.control().records().into_iter().filter_map(created).collect()
     }

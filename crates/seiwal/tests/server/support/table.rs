@@ -4,7 +4,7 @@ use std::net::SocketAddrV4;
 
 use prost::Message;
 use seiwal_wire::pb::multi_call::{Action, Group};
-use seiwal_wire::region::Region;
+use seiwal_wire::region::{META_NAME, Region};
 use seiwal_wire::{Exception, pb};
 
 use super::requests::{bytes, key, put, show, table_name};
@@ -30,17 +30,13 @@ impl Table {
     }
 
     pub(crate) fn open(address: SocketAddrV4, name: &str) -> Self {
-        let name = table_name(name);
-        let online: pb::Regions =
-            Connection::open(address, "AdminService").call("GetOnlineRegion", &pb::Empty {}).unwrap();
-        let region = |info: pb::RegionInfo| {
-            let (start, end) = (bytes(info.start()), bytes(info.end()));
-            Region { table: info.table.into(), id: info.id, start, end }
-        };
-        let mut regions: Vec<_> = online.regions.into_iter().filter(|info| info.table == name).map(region).collect();
+        let (name, mut connection) = (table_name(name), Connection::open(address, "ClientService"));
+        let meta = pb::RegionRef { form: 1, name: bytes(META_NAME) };
+        let pages = Scanner::open(&mut connection, meta, pb::Scan::default()).drain(&mut connection);
+        let listed = pages.iter().flat_map(|page| &page.rows).filter_map(Region::in_meta_row);
+        let regions: Vec<_> = listed.filter(|region| region.info().table == name).collect();
         assert!(!regions.is_empty(), "{name:?} has no regions");
-        regions.sort_by_key(|region| region.start.clone());
-        Self { connection: Connection::open(address, "ClientService"), address, name, regions }
+        Self { connection, address, name, regions }
     }
 
     /// In the order of their keys.
