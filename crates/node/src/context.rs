@@ -11,6 +11,7 @@ use seiwal_store::Engine;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::peers::Peers;
+use crate::runtime::has_one_thread;
 use crate::{DataDir, World};
 
 #[derive(Clone, Debug)]
@@ -77,10 +78,11 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new(config: Config, dir: Arc<DataDir>, surroundings: Surroundings, cluster_id: &str) -> Self {
         let Surroundings { log, checkpoints, world } = surroundings;
+        let engine = Engine::new(config.memory_bytes);
         Self {
             checkpoints: checkpoints.map(|store| store.of_cluster(cluster_id)),
             peers: Arc::new(Peers::new(dir.node(), &config, world.clone())),
-            engine: Engine::new(config.memory_bytes),
+            engine: if has_one_thread() { engine.repeatable() } else { engine },
             queued_bytes: Arc::default(),
             uploads: Semaphore::new(2),
             downloads: Semaphore::new(4),

@@ -33,7 +33,7 @@ impl World for RealWorld {
     }
 }
 
-fn has_one_thread() -> bool {
+pub(crate) fn has_one_thread() -> bool {
     Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread
 }
 

@@ -17,6 +17,7 @@ pub(crate) const SWEEP_PERIOD_S: u64 = 7 * 24 * 3600;
 pub struct Engine {
     cache: Cache,
     buffers: WriteBufferManager,
+    compacts_unasked: bool,
 }
 
 impl Engine {
@@ -25,7 +26,12 @@ impl Engine {
         let cache = Cache::new_lru_cache(memory_bytes);
         // Stalling is off: with many databases it can deadlock. The node flushes the largest buffer instead.
         let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(memory_bytes / 3, false, cache.clone());
-        Self { cache, buffers }
+        Self { cache, buffers, compacts_unasked: true }
+    }
+
+    /// Compacts only on request, so that a shard's files do not depend on the timing of background threads.
+    pub fn repeatable(self) -> Self {
+        Self { compacts_unasked: false, ..self }
     }
 
     /// The share of the write buffers' allowance that is in use. It can pass 1.
@@ -67,6 +73,7 @@ impl Engine {
         // Rows that were in memory stay there through a flush.
         let mut options =
             options.get_options_from_string("block_based_table_factory={prepopulate_block_cache=kFlushOnly}")?;
+        options.set_disable_auto_compactions(!self.compacts_unasked);
         options.set_write_buffer_size(128 << 20);
         options.set_max_write_buffer_number(3);
         options.set_arena_block_size(128 << 10);

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::jvm::{self, Tuning};
 use crate::net::{self, Reserved};
 use crate::process::{self, Server};
-use crate::{maven, run};
+use crate::{Host, maven, run};
 
 const CLUSTER_ID: &str = "c2Vpd2FsLXBlZXJzLWthZg";
 const START_TIMEOUT: Duration = Duration::from_secs(240);
@@ -23,6 +23,8 @@ const START_TIMEOUT: Duration = Duration::from_secs(240);
 pub struct KafkaOptions {
     /// The number of nodes. Each is a broker and a controller, so a majority must stay up.
     pub brokers: usize,
+    /// Where each runs. Those past the end of the list run on loopback.
+    pub hosts: Vec<Host>,
     /// Extra `key=value` broker settings, which override the defaults.
     pub settings: Vec<String>,
     /// Each broker's heap, as `-Xmx` takes it.
@@ -32,7 +34,7 @@ pub struct KafkaOptions {
 
 impl Default for KafkaOptions {
     fn default() -> Self {
-        Self { brokers: 1, settings: Vec::new(), heap: "512m".to_owned(), tuning: Tuning::default() }
+        Self { brokers: 1, hosts: Vec::new(), settings: Vec::new(), heap: "512m".to_owned(), tuning: Tuning::default() }
     }
 }
 
@@ -61,7 +63,12 @@ impl Kafka {
     pub fn start_with(options: KafkaOptions) -> Result<Self> {
         let brokers = options.brokers;
         ensure!(brokers > 0, "Kafka needs at least one broker");
-        let listeners = (0..brokers).map(|_| Ok(Listeners { broker: net::port()?, controller: net::port()? }));
+        let port = |i: usize| {
+            let mut port = net::port()?;
+            options.hosts.get(i).inspect(|host| port.value.set_ip(host.address()));
+            anyhow::Ok(port)
+        };
+        let listeners = (0..brokers).map(|i| Ok(Listeners { broker: port(i)?, controller: port(i)? }));
         let mut kafka = Self {
             servers: Vec::new(),
             listeners: listeners.collect::<Result<_>>()?,
@@ -110,6 +117,11 @@ impl Kafka {
     /// Ends broker `i` with SIGKILL.
     pub fn kill(&mut self, i: usize) -> Result<()> {
         self.servers[i].kill()
+    }
+
+    /// Stops broker `i` in its tracks, or lets it go on.
+    pub fn set_frozen(&mut self, i: usize, is_frozen: bool) -> Result<()> {
+        self.servers[i].set_frozen(is_frozen)
     }
 
     /// Starts broker `i` again on its old port and data, killing it first if it runs, and waits until it is ready.
@@ -177,6 +189,7 @@ replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
         let mut command = jvm::java(self.options.tuning, &self.class_path);
         command.current_dir(self.dir()).arg(format!("-Xmx{}", self.options.heap));
         command.args(["-Dorg.slf4j.simpleLogger.showDateTime=true", "kafka.Kafka"]).arg(self.settings_file(i));
+        let command = self.options.hosts.get(i).map(|host| host.wrap(&command)).unwrap_or(command);
         Server::spawn(&format!("kafka{i}"), self.dir(), command)
     }
 

@@ -1,6 +1,6 @@
 //! Starts real peers and Seiwal processes for tests and benchmarks.
 //!
-//! Every call blocks. Each server listens on loopback, keeps its files in a temporary directory, and is killed
+//! Every call blocks. Each server listens on loopback or in a [`Network`], keeps its files in a temporary directory, and is killed
 //! when its handle is dropped or this process dies. The Java peers need a JDK (17 or later) and Maven, and the S3
 //! server micromamba, mamba or conda. Peers are installed once into `${XDG_CACHE_HOME:-~/.cache}/seiwal`.
 //! Linux only.
@@ -14,6 +14,7 @@ mod jvm;
 mod kafka;
 mod maven;
 mod net;
+mod network;
 mod process;
 mod s3;
 mod seiwal;
@@ -23,6 +24,7 @@ pub use hbase::{HBase, HBaseOptions};
 pub use hdfs::Hdfs;
 pub use jvm::Tuning;
 pub use kafka::{Kafka, KafkaOptions};
+pub use network::{Host, Network};
 pub use process::{run, tail};
 pub use s3::S3;
 pub use seiwal::{Seiwal, SeiwalOptions};

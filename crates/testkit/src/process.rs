@@ -167,6 +167,11 @@ impl Server {
         Ok(())
     }
 
+    /// Sends SIGSTOP or SIGCONT.
+    pub(crate) fn set_frozen(&mut self, is_frozen: bool) -> Result<()> {
+        self.signal(if is_frozen { Signal::STOP } else { Signal::CONT })
+    }
+
     fn signal(&mut self, signal: Signal) -> Result<()> {
         if let Some(status) = self.child.try_wait()? {
             return Err(self.failure(&format!("had already exited ({status})")));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use crate::Host;
 use crate::net::{self, Reserved};
 use crate::process::Server;
 
@@ -22,6 +23,8 @@ pub struct SeiwalOptions {
     pub log: Option<String>,
     /// The value of `--data`. Without it the server gets a temporary directory.
     pub data: Option<PathBuf>,
+    /// Where it runs, if not on loopback.
+    pub host: Option<Host>,
     /// More arguments for `seiwal serve`.
     pub args: Vec<String>,
     /// More environment variables.
@@ -53,6 +56,9 @@ impl Launcher {
             command.args(["--log", log]);
         }
         command.args(&self.options.args).envs(self.options.env.iter().cloned());
+        if let Some(host) = &self.options.host {
+            command = host.wrap(command.arg("--insecure"));
+        }
         Server::spawn("seiwal", self.dir.path(), command)
     }
 }
@@ -67,7 +73,9 @@ impl Seiwal {
     pub fn serve_with(binary: impl Into<PathBuf>, options: SeiwalOptions) -> Result<Self> {
         let dir = TempDir::with_prefix("seiwal-node-")?;
         let data = options.data.clone().unwrap_or_else(|| dir.path().join("data"));
-        let launcher = Launcher { binary: binary.into(), options, data, address: net::address()?, dir };
+        let mut address = net::address()?;
+        address.value = options.host.as_ref().map_or(address.value, Host::address);
+        let launcher = Launcher { binary: binary.into(), options, data, address, dir };
         let mut seiwal = Self { server: launcher.spawn()?, launcher };
         seiwal.await_ready()?;
         Ok(seiwal)
@@ -88,6 +96,11 @@ impl Seiwal {
     /// Sends SIGTERM and waits. Fails unless the node exits with status 0.
     pub fn stop(&mut self) -> Result<()> {
         self.server.stop(TIMEOUT)
+    }
+
+    /// Stops the node in its tracks, or lets it go on.
+    pub fn set_frozen(&mut self, is_frozen: bool) -> Result<()> {
+        self.server.set_frozen(is_frozen)
     }
 
     /// Waits for the node to exit by itself.

@@ -70,7 +70,8 @@ impl Region {
 
 impl From<pb::RegionInfo> for Region {
     fn from(info: pb::RegionInfo) -> Self {
-        let (replica, start, end) = (info.replica() as u16, info.start.unwrap_or_default(), info.end.unwrap_or_default());
+        let (replica, start, end) =
+            (info.replica() as u16, info.start.unwrap_or_default(), info.end.unwrap_or_default());
         Self { table: info.table.into(), id: info.id, start, end, replica }
     }
 }

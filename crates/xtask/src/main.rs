@@ -1,8 +1,10 @@
 //! Development tasks, run as `cargo xtask`.
 
 mod bench;
+mod cargo;
 mod interrupt;
 mod peer;
+mod trials;
 
 use anyhow::Result;
 use clap::Parser;
@@ -13,6 +15,10 @@ use clap::Parser;
 enum Task {
     /// Measure Seiwal and HBase with YCSB, through the stock Java client
     Bench(bench::Args),
+    /// Put a simulated cluster through faults, and check what its clients saw
+    Sim(trials::Args),
+    /// The same with processes and Kafka brokers, in network namespaces
+    Linearizability(trials::Args),
     /// Run a real peer on loopback until Ctrl-C
     #[command(subcommand)]
     Peer(peer::Peer),
@@ -23,6 +29,8 @@ fn main() -> Result<()> {
     interrupt::catch()?;
     match task {
         Task::Bench(args) => bench::run(args),
+        Task::Sim(args) => trials::run("sim", args),
+        Task::Linearizability(args) => trials::run("linearizability", args),
         Task::Peer(peer) => peer::run(peer),
     }
 }

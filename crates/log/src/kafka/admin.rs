@@ -38,7 +38,8 @@ impl Admin {
     pub(super) async fn start(brokers: &str) -> Result<Self, Error> {
         let config = settings::admin(brokers);
         let unusable = |cause| Error::Unavailable(format!("cannot start a Kafka client: {cause}"));
-        let client: Client = Arc::new(task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?);
+        let client: Client =
+            Arc::new(task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?);
         Ok(Self {
             brokers: brokers.into(),
             blocking_calls: Semaphore::new(BLOCKING_CALLS),

@@ -12,7 +12,7 @@ pub(super) const LENGTH: Duration = Duration::from_millis(500);
 
 /// How long a successor waits for a lease of `length`: a twentieth more, for clocks that run at different rates.
 pub(super) fn wait_for(length: Duration) -> Duration {
-    length + length / 20
+    if cfg!(feature = "without-lease-wait") { Duration::ZERO } else { length + length / 20 }
 }
 
 pub(super) enum Standing {

@@ -65,7 +65,7 @@ impl Stuck {
         let mut table = rig.create("t");
         table.put(&key(0), "f:q", content(0)).unwrap();
         disk.fill();
-        assert_fails(table.flush(), Class::TooBusy, &["table t ", NO_SPACE]);
+        assert_fails(table.flush(), Class::PleaseHold, &["table t ", NO_SPACE]);
 
         // A write that Kafka has taken waits for the store until its deadline.
         table.connection.timeout_ms = Some(3000);

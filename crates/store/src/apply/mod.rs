@@ -132,6 +132,7 @@ impl Applier {
             return set_aside("it was written for another partition");
         }
         let is_released = self.state.claim.is_none_or(|claim| claim.lease_ms == 0);
+        let is_fenced = (record.epoch != self.state.epoch || is_released) && !cfg!(feature = "without-fencing");
         match &record.body {
             _ if self.state.is_sealed => return Ok(Effect::Void),
             None | Some(Body::Change(_)) => return set_aside("it holds nothing that a shard applies"),
@@ -142,7 +143,7 @@ impl Applier {
             }
             Some(Body::Claim(_)) => return Ok(Effect::Void),
             _ if record.epoch.is_none() => return set_aside("only the owner may write to this table's log"),
-            _ if record.epoch != self.state.epoch || is_released => return Ok(Effect::Void),
+            _ if is_fenced => return Ok(Effect::Void),
             Some(Body::Batch(batch)) => return self.run_batch(staged, batch, record.clock),
             Some(Body::Fragment(fragment)) => match fragments::collect(&self.store.db, staged, fragment)? {
                 Some(Ok(batch)) => return self.run_batch(staged, &batch, record.clock),

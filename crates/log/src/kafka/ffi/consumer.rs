@@ -22,11 +22,18 @@ pub(in crate::kafka) struct Consumer {
 
 pub(in crate::kafka) enum Fetched<'a> {
     /// `epoch` is that of the leader that wrote it.
-    Record { offset: i64, epoch: i32, bytes: &'a [u8] },
+    Record {
+        offset: i64,
+        epoch: i32,
+        bytes: &'a [u8],
+    },
     /// The topic has no more records for now.
     End,
     /// The consumer has stopped fetching the topic, because the broker does not have `offset`.
-    OutOfRange { offset: u64, failure: Failure },
+    OutOfRange {
+        offset: u64,
+        failure: Failure,
+    },
     Failed(Failure),
 }
 
@@ -92,7 +99,11 @@ impl Consumer {
                 (Code::NoError, _) => {
                     let payload: *const u8 = message.payload.cast();
                     let bytes = if payload.is_null() { &[] } else { slice::from_raw_parts(payload, message.len) };
-                    Fetched::Record { offset: message.offset, epoch: sys::rd_kafka_message_leader_epoch(message), bytes }
+                    Fetched::Record {
+                        offset: message.offset,
+                        epoch: sys::rd_kafka_message_leader_epoch(message),
+                        bytes,
+                    }
                 }
                 (Code::PartitionEOF, _) => Fetched::End,
                 (code @ Code::AutoOffsetReset, Ok(offset)) => Fetched::OutOfRange { offset, failure: failure(code) },

@@ -111,7 +111,13 @@ impl Track {
     }
 
     /// Takes what `lane` has fetched. `may_stay_quiet` is asked about each new record of the quiet lane.
-    pub(super) fn receive(&mut self, lane: Lane, fetched: Fetched, now: Instant, may_stay_quiet: impl FnOnce() -> bool) {
+    pub(super) fn receive(
+        &mut self,
+        lane: Lane,
+        fetched: Fetched,
+        now: Instant,
+        may_stay_quiet: impl FnOnce() -> bool,
+    ) {
         let next = self.next;
         match (self.legs[lane as usize], fetched) {
             (Leg::Off, _) => {}

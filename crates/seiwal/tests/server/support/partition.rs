@@ -59,7 +59,10 @@ impl Log {
         let created = |written: Written| {
             let Some(Body::Change(change)) = written.record.body else { return None };
             let Some(Action::CreateTable(create)) = Change::decode(change).unwrap().action else { return None };
-            Some((create.schema?.name?.name, self.partition(&format!("shard-{:016x}", create.shards.first()?.partition))))
+            Some((
+                create.schema?.name?.name,
+                self.partition(&format!("shard-{:016x}", create.shards.first()?.partition)),
+            ))
         };
         self.control().records().into_iter().filter_map(created).collect()
     }

@@ -1,0 +1,14 @@
+//! Puts a cluster through faults while clients use it, and checks that what they saw is linearizable.
+//!
+//! A seed gives a [`script`] of faults. [`sim`] plays it on simulated time, network and log, so that the same seed gives
+//! the same history. [`real`] plays it on processes and Kafka brokers. Both run the same [`workload`].
+
+mod caller;
+mod check;
+mod history;
+pub mod real;
+mod script;
+pub mod sim;
+mod workload;
+
+pub use history::History;

@@ -1,0 +1,23 @@
+//! A few short simulations. `cargo xtask sim` runs more.
+
+use std::time::Duration;
+
+use seiwal_trials::sim;
+
+const LENGTH: Duration = Duration::from_secs(20);
+
+#[test]
+fn histories_are_linearizable_and_the_cluster_gets_well() {
+    for seed in 1..=6 {
+        let checked = sim::run(seed, LENGTH).and_then(|history| history.check().map(|()| history));
+        let history = checked.unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        assert!(history.answered() > 1000, "seed {seed}: {history}");
+    }
+}
+
+#[test]
+fn a_seed_replays_its_history() {
+    let [first, again, other] = [7, 7, 8].map(|seed| sim::run(seed, LENGTH).unwrap());
+    assert!(first == again, "{first}, but then {again}");
+    assert!(first != other);
+}
