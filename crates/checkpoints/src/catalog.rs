@@ -7,7 +7,11 @@ impl Checkpoints {
     /// Stores the catalog under its cursor's position, then deletes those of earlier positions.
     pub async fn save_catalog(&self, saved: &SavedCatalog) -> Result<(), Error> {
         let (folder, position) = (self.catalogs(), position(saved));
-        folder.put(&names::catalog(position), envelope::seal(saved)).await?;
+        if let Err(error) = folder.put(&names::catalog(position), envelope::seal(saved)).await {
+            // Whoever saves a later one sweeps away the unfinished upload.
+            let is_outdone = folder.list().await?.keys().any(|name| names::catalog_position(name) > Some(position));
+            return if is_outdone { Ok(()) } else { Err(error) };
+        }
         folder.sweep(|name| names::catalog_position(name).is_some_and(|other| other < position)).await
     }
 

@@ -57,7 +57,7 @@ async fn adopt_shard(
     let mut follower = Follower::new(partition, Applier::open(&context.engine, &path, &shard.incarnation)?);
     let Err(fault) = follower.catch_up().await else { return Ok(None) };
     let Fault::Mismatch(cause) = fault else { return Err(fault) };
-    if follower.is_overtaken().await && is_restorable(context, shard, &*follower.partition).await? {
+    if follower.is_overtaken && is_restorable(context, shard, &*follower.partition).await? {
         return Ok(None);
     }
 

@@ -184,8 +184,7 @@ impl Control {
     /// Starts from the catalog's checkpoint if the records that it needs have been trimmed.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
         let mut result = self.follower.catch_up().await;
-        if matches!(result, Err(Fault::Mismatch(_)))
-            && self.follower.is_overtaken().await
+        if self.follower.is_overtaken
             && let Some(machine) = self.archive.restore().await?
         {
             self.follower.machine = machine;

@@ -91,7 +91,7 @@ impl<'n> Search<'n> {
                 }
                 _ if holders.0.iter().any(|holder| holder.liveness == Liveness::Unknown) => {}
                 (_, Some(report)) if report.role() == Role::Faulty => {
-                    let own = placement.local.as_ref().and_then(|shard| shard.fault());
+                    let own = placement.local.as_ref().and_then(|shard| shard.excuse());
                     return Err(own.map_or_else(|| Class::TooBusy.because(&report.fault), Into::into));
                 }
                 _ => {}

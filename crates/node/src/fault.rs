@@ -36,8 +36,9 @@ impl From<seiwal_log::Error> for Fault {
     fn from(error: seiwal_log::Error) -> Self {
         use seiwal_log::Error;
         match error {
-            Error::Unavailable(_) => Self::Passing(error.to_string()),
-            Error::Missing(_) | Error::OutOfRange(_) => Self::Mismatch(error.to_string()),
+            // A reader that is out of range starts again at its anchor, which shows what has happened.
+            Error::Unavailable(_) | Error::OutOfRange(_) => Self::Passing(error.to_string()),
+            Error::Missing(_) => Self::Mismatch(error.to_string()),
             Error::Unsafe(_) | Error::Damaged(_) | Error::Invalid(_) => Self::Lasting(error.to_string()),
         }
     }

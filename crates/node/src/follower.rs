@@ -84,11 +84,13 @@ pub(crate) struct Follower<M> {
     pub(crate) machine: M,
     /// At the record after the cursor. It is dropped after any fault, so that the anchor is compared again.
     tail: Option<Box<dyn Reader>>,
+    /// At its last look, the log was the one that it follows, but had been trimmed past the cursor.
+    pub(crate) is_overtaken: bool,
 }
 
 impl<M: Machine> Follower<M> {
     pub(crate) fn new(partition: Arc<dyn Partition>, machine: M) -> Self {
-        Self { partition, machine, tail: None }
+        Self { partition, machine, tail: None, is_overtaken: false }
     }
 
     pub(crate) fn position(&self) -> Option<Position> {
@@ -108,12 +110,6 @@ impl<M: Machine> Follower<M> {
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
         self.tail = None;
         self.read_through(None, &mut |_, _| {}).await
-    }
-
-    /// Whether the log is the one that was followed, but has been trimmed past the cursor.
-    pub(crate) async fn is_overtaken(&mut self) -> bool {
-        self.machine.cursor().incarnation == incarnation_bytes(&*self.partition)
-            && self.partition.bounds().await.is_ok_and(|bounds| bounds.trimmed > self.position())
     }
 
     /// Waits for records and applies them. Dropping the future loses none.
@@ -170,11 +166,13 @@ impl<M: Machine> Follower<M> {
     /// Returns a reader at the record after the cursor, and the log's last position.
     async fn resume(&mut self) -> Result<(Box<dyn Reader>, Option<Position>), Fault> {
         let cursor = self.machine.cursor();
+        self.is_overtaken = false;
         check_incarnation(&*self.partition, &cursor.incarnation).await?;
         let applied = position_of(&cursor);
         let Bounds { trimmed, last } = self.partition.bounds().await?;
         let following = applied.map(|applied| Position(applied.0 + 1));
         if let Some(trimmed) = trimmed.filter(|&trimmed| Some(trimmed) > applied) {
+            self.is_overtaken = true;
             let first = following.unwrap_or(Position(0));
             return Err(Fault::Mismatch(format!("positions {first} to {trimmed} were trimmed from its log unapplied")));
         }

@@ -55,12 +55,14 @@ async fn live(shard: &Shard, inbox: &mut Inbox, follower: &mut Follower<Replica>
                 never = inbox.decline_all() => match never {},
                 caught_up = follower.catch_up() => caught_up,
             };
-            if let Err(fault) = caught_up {
+            if let Err(mut fault) = caught_up {
                 shard.progress.lock().is_ready = false;
-                if follower.is_overtaken().await
-                    && let Ok(files) = seed::fetch(shard, &*follower.partition).await
-                {
-                    return files;
+                if follower.is_overtaken {
+                    match seed::fetch(shard, &*follower.partition).await {
+                        Ok(files) => return files,
+                        Err(Fault::Mismatch(_)) => {}
+                        Err(cause) => fault = cause,
+                    }
                 }
                 back_off(shard, inbox, fault).await;
                 continue;

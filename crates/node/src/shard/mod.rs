@@ -180,8 +180,22 @@ impl Shard {
         }
     }
 
-    pub(crate) fn fault(&self) -> Option<Fault> {
+    fn fault(&self) -> Option<Fault> {
         self.fault.lock().clone()
+    }
+
+    /// Its fault, as a client is told of it.
+    pub(crate) fn excuse(&self) -> Option<Fault> {
+        self.fault().map(|fault| self.for_client(fault))
+    }
+
+    /// Where there are other nodes, one of them may do better, or may have retired the shard. So clients try again.
+    fn for_client(&self, fault: Fault) -> Fault {
+        if fault.is_passing() || self.context.peers.all().is_empty() {
+            fault
+        } else {
+            Fault::Passing(fault.to_string())
+        }
     }
 
     /// Counts a request for `row` towards the shard's load.

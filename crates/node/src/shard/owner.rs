@@ -142,6 +142,7 @@ impl Owner<'_> {
         }
         let mut outcomes = Vec::with_capacity(mutations.len());
         let result = self.log_all(mutations, !group.barriers.is_empty(), &mut outcomes).await;
+        let result = result.map_err(|fault| self.shard.for_client(fault));
         let mut outcomes = outcomes.into_iter().chain(result.clone().err().map(Err).into_iter().cycle());
         for (count, write) in replies {
             let _ = write.reply.send(Ok(Answer::Done(outcomes.by_ref().take(count).collect())));
@@ -241,7 +242,7 @@ impl Owner<'_> {
                     }
                     return Ok(effect);
                 }
-                Err(_) if self.shard.is_superseded() => return Err(not_owner()),
+                Err(_) if self.shard.is_superseded() || self.follower.is_overtaken => return Err(not_owner()),
                 Err(fault) if submission.may_have_landed() => back_off(self.shard, self.inbox, fault).await,
                 Err(fault) => return Err(fault),
             }

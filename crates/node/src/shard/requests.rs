@@ -151,7 +151,7 @@ impl Shard {
         request: impl FnOnce(Reply<T>) -> Request,
         deadline: Instant,
     ) -> Result<T, Fault> {
-        if let Some(fault) = self.fault() {
+        if let Some(fault) = self.excuse() {
             return Err(fault);
         }
         let (reply, answer) = oneshot::channel();
@@ -159,8 +159,8 @@ impl Shard {
         let _ = self.requests.send(request(reply));
         match timeout_at(deadline, answer).await {
             Ok(Ok(result)) => result,
-            Ok(Err(_)) => Err(self.fault().unwrap_or_else(not_owner)),
-            Err(_) => Err(self.fault().unwrap_or_else(|| {
+            Ok(Err(_)) => Err(self.excuse().unwrap_or_else(not_owner)),
+            Err(_) => Err(self.excuse().unwrap_or_else(|| {
                 Fault::Passing("the log did not answer before the call's deadline".to_owned()).of(&self.name)
             })),
         }

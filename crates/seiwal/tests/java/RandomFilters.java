@@ -61,6 +61,16 @@ final class RandomFilters extends Notation {
         return Described.of(list, all ? "AND" : "OR", members.toArray());
     }
 
+    /** Whether it tells the scanner which column to seek to. In a reversed scan, HBase then loses cells. */
+    static boolean seeks(Filter filter) {
+        return filter instanceof FilterList list
+                ? list.getFilters().stream().anyMatch(RandomFilters::seeks)
+                : filter instanceof ColumnPrefixFilter
+                        || filter instanceof MultipleColumnPrefixFilter
+                        || filter instanceof ColumnRangeFilter
+                        || (filter instanceof ColumnPaginationFilter page && page.getColumnOffset() != null);
+    }
+
     private Described<Filter> leaf() {
         return switch (dice.below(16)) {
             case 0 -> onBytes(dice.key(), PrefixFilter::new);
@@ -80,7 +90,11 @@ final class RandomFilters extends Notation {
                 yield named(new KeyOnlyFilter(lengths), "lengthAsValue=" + lengths);
             }
             case 10 -> {
-                List<String> prefixes = dice.some(3, dice::qualifier);
+                // Given q and qa, HBase misses qb.
+                List<String> drawn = dice.some(3, dice::qualifier);
+                List<String> prefixes = drawn.stream()
+                        .filter(prefix -> drawn.stream().noneMatch(own -> !own.equals(prefix) && prefix.startsWith(own)))
+                        .toList();
                 byte[][] operands = prefixes.stream().map(Notation::bytes).toArray(byte[][]::new);
                 yield named(new MultipleColumnPrefixFilter(operands),
                         prefixes.stream().map(RandomFilters::quoted).toArray());

@@ -108,7 +108,7 @@ final class RandomReads extends Notation {
         byte[] low = bytes(dice.oneIn(3) ? lowest : dice.key());
         byte[] high = bytes(dice.oneIn(3) ? "" : dice.key());
         boolean crossed = high.length > 0 && Bytes.compareTo(low, high) > 0;
-        scan.setReversed(dice.oneIn(3));
+        scan.setReversed(dice.oneIn(3) && !RandomFilters.seeks(scan.getFilter()));
         boolean swap = scan.isReversed() != crossed;
         byte[] start = swap ? high : low;
         byte[] stop = swap ? low : high;

@@ -149,7 +149,9 @@ impl Track {
                     return;
                 }
                 (self.next, self.anchor, self.last_heard) = (next + 1, Some(epoch), now);
-                self.mode = if lane == Lane::Quiet && may_stay_quiet() { Mode::Quiet } else { Mode::Busy };
+                // While settling, the other lane must stop whatever the allowance says, or it would bring this record too.
+                let is_quiet = lane == Lane::Quiet && (may_stay_quiet() || self.mode == Mode::Settling);
+                self.mode = if is_quiet { Mode::Quiet } else { Mode::Busy };
             }
             (Leg::Reading, Fetched::End) => self.confirm(lane),
             (Leg::Reading, Fetched::OutOfRange { offset, failure }) if offset == next => self.fail(failure),
@@ -205,6 +207,15 @@ mod tests {
         assert!(track.is_steady());
         receive(&mut track, Lane::Quiet, 12, EPOCH, false);
         assert_eq!(orders(&mut track), [Some(Order::Follow(12)), Some(Order::Unfollow)]);
+    }
+
+    #[test]
+    fn a_first_record_comes_from_one_lane_only() {
+        let mut track = Track::new(Arc::new(Inbox::new(Arc::default())), 0, Instant::now());
+        track.tick(Instant::now() + SILENCE);
+        assert_eq!(orders(&mut track), [Some(Order::Follow(0)), Some(Order::Follow(0))]);
+        receive(&mut track, Lane::Quiet, 0, EPOCH, false);
+        assert_eq!(orders(&mut track), [Some(Order::Unfollow), None]);
     }
 
     #[test]
