@@ -184,6 +184,10 @@ impl Control {
     /// Starts from the catalog's checkpoint if the records that it needs have been trimmed.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
         let mut result = self.follower.catch_up().await;
+        if result.as_ref().is_err_and(Fault::is_passing) {
+            // It may have been trimmed just now, which a second look shows.
+            result = self.follower.catch_up().await;
+        }
         if self.follower.is_overtaken
             && let Some(machine) = self.archive.restore().await?
         {

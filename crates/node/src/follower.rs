@@ -170,14 +170,14 @@ impl<M: Machine> Follower<M> {
         check_incarnation(&*self.partition, &cursor.incarnation).await?;
         let applied = position_of(&cursor);
         let Bounds { trimmed, last } = self.partition.bounds().await?;
-        let following = applied.map(|applied| Position(applied.0 + 1));
+        // Never "the oldest record kept": the log may be trimmed before the reader opens.
+        let first = applied.map_or(Position(0), |applied| Position(applied.0 + 1));
         if let Some(trimmed) = trimmed.filter(|&trimmed| Some(trimmed) > applied) {
             self.is_overtaken = true;
-            let first = following.unwrap_or(Position(0));
             return Err(Fault::Mismatch(format!("positions {first} to {trimmed} were trimmed from its log unapplied")));
         }
         let Some(anchor) = applied.filter(|_| applied > trimmed) else {
-            return Ok((self.partition.read(following).await?, last));
+            return Ok((self.partition.read(Some(first)).await?, last));
         };
         if last < applied {
             return Err(Fault::Mismatch(format!("its log has lost its tail: it no longer reaches position {anchor}")));
@@ -212,4 +212,67 @@ fn apply_ready<M: Machine>(
         entries.iter().try_for_each(|entry| machine.apply(entry, None).map(|effect| on_applied(entry, effect)))
     })?;
     Ok(result?)
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+    use seiwal_log::{Appended, EmbeddedLog, Error, Incarnation, Log};
+
+    use super::*;
+
+    /// Is trimmed just after it has told its bounds.
+    struct Racing(Arc<dyn Partition>);
+
+    #[async_trait]
+    impl Partition for Racing {
+        fn incarnation(&self) -> Incarnation {
+            self.0.incarnation()
+        }
+        fn max_record_bytes(&self) -> usize {
+            self.0.max_record_bytes()
+        }
+        async fn append(&self, record: Bytes) -> Result<Appended, AppendError> {
+            self.0.append(record).await
+        }
+        async fn bounds(&self) -> Result<Bounds, Error> {
+            let bounds = self.0.bounds().await?;
+            self.trim(bounds.last.unwrap()).await.map(|()| bounds)
+        }
+        async fn read(&self, from: Option<Position>) -> Result<Box<dyn Reader>, Error> {
+            self.0.read(from).await
+        }
+        async fn trim(&self, keep: Position) -> Result<(), Error> {
+            self.0.trim(keep).await
+        }
+        async fn audit(&self) -> Result<Incarnation, Error> {
+            self.0.audit().await
+        }
+    }
+
+    impl Machine for Cursor {
+        type Effect = ();
+
+        fn cursor(&self) -> Cursor {
+            self.clone()
+        }
+        fn apply(&mut self, entry: &Entry, _: Option<&Record>) -> Result<(), Fault> {
+            self.position = Some(entry.position.0.into());
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_new_follower_does_not_skip_what_is_trimmed_while_it_starts() {
+        let dir = tempfile::tempdir().unwrap();
+        let partition = EmbeddedLog::open(dir.path()).unwrap().create("p").await.unwrap();
+        for record in ["one", "two"] {
+            partition.append(record.into()).await.unwrap();
+        }
+        let cursor = Cursor { incarnation: incarnation_bytes(&*partition), ..Cursor::default() };
+        let mut follower = Follower::new(Arc::new(Racing(partition)), cursor);
+        assert!(follower.catch_up().await.is_err());
+        assert!(follower.catch_up().await.is_err() && follower.is_overtaken);
+        assert_eq!(follower.position(), None);
+    }
 }

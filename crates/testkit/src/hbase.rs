@@ -5,7 +5,7 @@ use std::net::{SocketAddrV4, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::hadoop::{Home, START_TIMEOUT};
 use crate::hdfs::Hdfs;
@@ -22,24 +22,27 @@ const REGION_SERVER: &str = "org.apache.hadoop.hbase.regionserver.HRegionServer"
 pub struct HBaseOptions {
     /// Extra `key=value` settings for `hbase-site.xml` and `hdfs-site.xml`, which override the defaults.
     pub settings: Vec<String>,
-    /// The region server's heap, as `-Xmx` takes it.
+    pub region_servers: usize,
+    /// Each region server's heap, as `-Xmx` takes it.
     pub heap: String,
     pub tuning: Tuning,
 }
 
 impl Default for HBaseOptions {
     fn default() -> Self {
-        Self { settings: Vec::new(), heap: "1g".to_owned(), tuning: Tuning::default() }
+        Self { settings: Vec::new(), region_servers: 1, heap: "1g".to_owned(), tuning: Tuning::default() }
     }
 }
 
-/// A running HBase cluster of five processes: ZooKeeper, a NameNode, a DataNode, a master and a region server.
+/// A running HBase cluster: ZooKeeper, a NameNode, a DataNode, a master and region servers.
 #[derive(Debug)]
 pub struct HBase {
-    servers: [Server; 2],
+    region_servers: Vec<(Server, Reserved<SocketAddrV4>)>,
+    master: Server,
     hdfs: Hdfs,
     zookeeper: Server,
     ports: Ports,
+    heap: String,
     home: Arc<Home>,
 }
 
@@ -47,29 +50,44 @@ pub struct HBase {
 struct Ports {
     zookeeper: Reserved<SocketAddrV4>,
     master: Reserved<SocketAddrV4>,
-    region_server: Reserved<SocketAddrV4>,
 }
 
 impl HBase {
     /// Starts the cluster and returns when its master is ready.
     pub fn start(options: HBaseOptions) -> Result<Self> {
         let home = Arc::new(Home::new("seiwal-hbase-", options.tuning)?);
-        let ports = Ports { zookeeper: net::port()?, master: net::port()?, region_server: net::port()? };
+        let ports = Ports { zookeeper: net::port()?, master: net::port()? };
         configure_zookeeper(home.path(), &ports)?;
         let mut zookeeper = home.spawn("zookeeper", "256m", &[ZOOKEEPER, "conf/zoo.cfg"])?;
         let hdfs = Hdfs::start_in(home.clone(), &options.settings)?;
         zookeeper.await_ready(START_TIMEOUT, |_| TcpStream::connect(ports.zookeeper.value).is_ok())?;
 
         home.configure("hbase", &settings(home.path(), &hdfs, &ports), &options.settings)?;
-        let mut master = home.spawn("master", "512m", &[MASTER, "start"])?;
-        let mut region_server = home.spawn("regionserver", &options.heap, &[REGION_SERVER, "start"])?;
-        // The master waits for ever for a region server that has died, so watch that one first.
-        region_server.await_ready(START_TIMEOUT, |logs| {
-            logs.stderr.text().contains("Serving as") || master.logs.stderr.text().contains("Master exiting")
-        })?;
-        master.await_logged(START_TIMEOUT, "Master has completed initialization")?;
+        let master = home.spawn("master", "512m", &[MASTER, "start"])?;
+        let mut hbase = Self { region_servers: Vec::new(), master, hdfs, zookeeper, ports, heap: options.heap, home };
+        // The master waits for ever for a region server that has died, so watch those first.
+        (0..options.region_servers).try_for_each(|_| hbase.add_region_server())?;
+        hbase.master.await_logged(START_TIMEOUT, "Master has completed initialization")?;
+        Ok(hbase)
+    }
 
-        Ok(Self { servers: [region_server, master], hdfs, zookeeper, ports, home })
+    /// Starts another region server, on a new port.
+    pub fn add_region_server(&mut self) -> Result<()> {
+        let (address, index) = (net::port()?, self.region_servers.len());
+        let name = if index == 0 { "regionserver".to_owned() } else { format!("regionserver{index}") };
+        let port = format!("-Dhbase.regionserver.port={}", address.value.port());
+        let mut server = self.home.spawn(&name, &self.heap, &[REGION_SERVER, &port, "start"])?;
+        server.await_ready(START_TIMEOUT, |logs| {
+            logs.stderr.text().contains("Serving as") || self.master.logs.stderr.text().contains("Master exiting")
+        })?;
+        self.region_servers.push((server, address));
+        Ok(())
+    }
+
+    /// Sends SIGKILL to the region server on `port`.
+    pub fn kill_region_server(&mut self, port: u16) -> Result<()> {
+        let found = self.region_servers.iter_mut().find(|(_, address)| address.value.port() == port);
+        found.context("no region server has that port")?.0.kill()
     }
 
     /// The value for `hbase.zookeeper.quorum`, as `host:port`.
@@ -77,14 +95,20 @@ impl HBase {
         self.ports.zookeeper.to_string()
     }
 
-    /// The region server's RPC address, which `hbase.client.bootstrap.servers` takes.
+    /// The first region server's RPC address, which `hbase.client.bootstrap.servers` takes.
     pub fn rpc_address(&self) -> SocketAddrV4 {
-        self.ports.region_server.value
+        self.region_servers[0].1.value
     }
 
     /// Each process's name and id.
     pub fn pids(&self) -> Vec<(String, u32)> {
-        let servers = self.servers.iter().chain(&self.hdfs.servers).chain([&self.zookeeper]);
+        let servers = self
+            .region_servers
+            .iter()
+            .map(|(server, _)| server)
+            .chain([&self.master])
+            .chain(&self.hdfs.servers)
+            .chain([&self.zookeeper]);
         servers.map(|server| (server.name.clone(), server.pid())).collect()
     }
 
@@ -111,8 +135,7 @@ admin.enableServer=false
 
 fn settings(dir: &Path, hdfs: &Hdfs, ports: &Ports) -> String {
     let (dir, hdfs) = (dir.display(), hdfs.url());
-    let [zookeeper, master, region_server] =
-        [&ports.zookeeper, &ports.master, &ports.region_server].map(|address| address.value.port());
+    let [zookeeper, master] = [&ports.zookeeper, &ports.master].map(|address| address.value.port());
     format!(
         "hbase.cluster.distributed=true
 hbase.rootdir={hdfs}/hbase
@@ -127,7 +150,6 @@ hbase.master.wait.on.regionservers.mintostart=1
 hbase.master.wait.on.regionservers.maxtostart=1
 hbase.unsafe.regionserver.hostname=localhost
 hbase.regionserver.ipc.address=127.0.0.1
-hbase.regionserver.port={region_server}
 hbase.regionserver.info.port=-1"
     )
 }

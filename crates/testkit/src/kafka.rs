@@ -150,6 +150,13 @@ impl Kafka {
         command
     }
 
+    /// A program that prints the node id of a topic's leader, and moves the leadership on for each line of input.
+    pub fn leader_mover(&self, topic: &str) -> Command {
+        let mut command = self.java();
+        command.args([concat!(env!("CARGO_MANIFEST_DIR"), "/peers/MoveLeader.java"), &self.bootstrap(), topic]);
+        command
+    }
+
     fn settings_file(&self, i: usize) -> PathBuf {
         self.dir().join(format!("kafka{i}.properties"))
     }

@@ -7,6 +7,8 @@
 
 mod cache;
 mod client;
+mod dialogue;
+mod fleet;
 mod hadoop;
 mod hbase;
 mod hdfs;
@@ -20,6 +22,8 @@ mod s3;
 mod seiwal;
 
 pub use client::JavaClient;
+pub use dialogue::Dialogue;
+pub use fleet::{Fleet, NodeStatus, ReplicaStatus, ShardStatus, Status};
 pub use hbase::{HBase, HBaseOptions};
 pub use hdfs::Hdfs;
 pub use jvm::Tuning;

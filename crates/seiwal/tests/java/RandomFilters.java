@@ -55,7 +55,11 @@ final class RandomFilters extends Notation {
         if (depth == 0 || dice.oneIn(2)) {
             return leaf();
         }
-        List<Described<Filter>> members = Stream.generate(() -> filter(depth - 1)).limit(1 + dice.below(3)).toList();
+        List<Described<Filter>> members = Stream.generate(() -> filter(depth - 1))
+                // It seeks to another row, and HBase does not reset the list's other members for that row.
+                .filter(member -> !(member.value() instanceof PrefixFilter))
+                .limit(1 + dice.below(3))
+                .toList();
         boolean all = dice.oneIn(2);
         Filter list = new FilterList(all ? Operator.MUST_PASS_ALL : Operator.MUST_PASS_ONE, Described.values(members));
         return Described.of(list, all ? "AND" : "OR", members.toArray());

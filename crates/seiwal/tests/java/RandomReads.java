@@ -20,8 +20,8 @@ final class RandomReads extends Notation {
     Described<Operation> next() throws IOException {
         Get get = new Get(bytes(dice.key()));
         List<String> options = new ArrayList<>();
-        chooseCells(get, options);
         chooseFilter(get, options);
+        chooseCells(get, options);
         if (dice.oneIn(2)) {
             return scan(new Scan(get), options);
         }
@@ -63,7 +63,8 @@ final class RandomReads extends Notation {
             get.setColumnFamilyTimeRange(bytes(family), range.getMin(), range.getMax());
             options.add("time of " + family + "=" + Dice.span(range));
         }
-        if (dice.oneIn(12)) {
+        // HBase hides the cells past a family's limit from the filter too.
+        if (dice.oneIn(4) && get.getFilter() == null) {
             get.setMaxResultsPerColumnFamily(1 + dice.below(3)).setRowOffsetPerColumnFamily(dice.below(3));
             options.add("storeLimit=" + get.getMaxResultsPerColumnFamily());
             options.add("storeOffset=" + get.getRowOffsetPerColumnFamily());

@@ -133,6 +133,10 @@ final class RandomWrites extends Notation {
             case 1 -> rowMutations(row);
             default -> put(row);
         };
+        if (action.text().contains("missing")) {
+            // HBase notices an unknown family only if the condition holds.
+            return conditional(row);
+        }
         CheckAndMutate request;
         if (action.value() instanceof Put put) {
             request = condition.build(put);

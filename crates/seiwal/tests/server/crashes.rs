@@ -2,7 +2,7 @@
 
 use std::env;
 
-use crate::support::{Backend, Dialogue, Rig, eventually, java, on_both_logs};
+use crate::support::{Backend, Load, Rig, eventually, on_both_logs};
 
 const DEFAULT_KILLS: usize = 50;
 
@@ -15,18 +15,17 @@ fn every_acknowledged_write_survives(backend: Backend) {
     let kills = env::var("SEIWAL_KILLS").map_or(DEFAULT_KILLS, |kills| kills.parse().expect("SEIWAL_KILLS"));
     let mut rig = Rig::start_with(backend, &["--flush-after", "1s"]);
     rig.create("idle").fill(0..100);
-    let mut load = Dialogue::start(java().command("CrashLoad").arg(rig.node.quorum()));
-    assert_eq!(load.hear(), "running");
+    let mut load = Load::start(&rig.node.quorum());
 
     for _ in 0..kills {
-        await_progress(&mut load, fastrand::usize(1..=MOST_ROUNDS));
+        load.await_progress(fastrand::usize(1..=MOST_ROUNDS));
         rig.crash();
         rig.table("idle").assert_holds(0..100);
     }
 
     // The recoveries above must have had trimmed logs to deal with, and the idle table must not keep its own.
     eventually("both tables have let go of their first writes", || {
-        await_progress(&mut load, MOST_ROUNDS);
+        load.await_progress(MOST_ROUNDS);
         rig.node.kill().unwrap();
         let is_trimmed = are_trimmed(&rig);
         rig.node.start().unwrap();
@@ -34,17 +33,8 @@ fn every_acknowledged_write_survives(backend: Backend) {
     });
 
     rig.table("idle").assert_holds(0..100);
-    await_progress(&mut load, 1);
-    load.say("stop");
-    println!("after {kills} kills:\n{}", load.hear_until("verified").join("\n"));
-}
-
-/// In each round, every thread of the load has more calls acknowledged.
-fn await_progress(load: &mut Dialogue, rounds: usize) {
-    for _ in 0..rounds {
-        load.say("progress");
-        assert_eq!(load.hear(), "ok");
-    }
+    println!("after {kills} kills:");
+    load.verify();
 }
 
 fn are_trimmed(rig: &Rig) -> bool {

@@ -5,12 +5,12 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
-use seiwal_testkit::SeiwalOptions;
+use seiwal_testkit::{Dialogue, SeiwalOptions};
 use seiwal_wire::Class;
 use tempfile::{TempDir, tempdir};
 
 use crate::support::requests::{key, noise, value};
-use crate::support::{Backend, Dialogue, Rig, assert_fails, eventually, on_both_logs};
+use crate::support::{Backend, Rig, assert_fails, eventually, on_both_logs};
 
 const NO_SPACE: &str = "No space left";
 const VALUE_BYTES: usize = 50_000;
@@ -30,8 +30,8 @@ impl Disk {
         const SCRIPT: &str = r#"mount -t tmpfs -o size=256m tmpfs "$0" && cd "$0" && echo mounted && exec cat"#;
         let (mount_point, mut unshare) = (tempdir().unwrap(), Command::new("unshare"));
         unshare.args(["--user", "--map-root-user", "--mount", "sh", "-c", SCRIPT]).arg(mount_point.path());
-        let mut holder = Dialogue::start(&mut unshare);
-        assert_eq!(holder.hear(), "mounted");
+        let mut holder = Dialogue::start(&mut unshare).unwrap();
+        assert_eq!(holder.hear().unwrap(), "mounted");
         Self { root: format!("/proc/{}/cwd", holder.pid()).into(), _holder: holder, _mount_point: mount_point }
     }
 

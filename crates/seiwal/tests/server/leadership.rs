@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::thread;
 
-use seiwal_testkit::Kafka;
+use seiwal_testkit::{Dialogue, Kafka};
 
 use crate::support::requests::{count, increment};
-use crate::support::{Backend, Dialogue, Rig, eventually};
+use crate::support::{Backend, Rig, eventually};
 
-const MOVE_LEADER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/MoveLeader.java");
 const WRITERS: u64 = 10;
 const STAGES: u64 = 10;
 const INCREMENTS: u64 = 10_000;
@@ -21,8 +20,8 @@ fn ten_thousand_increments_count_once_each() {
     let mut returned = vec![count(&rig.create("t").mutate(increment("counter", "f:q", 0)).unwrap())];
     let shard = rig.log().shard("t");
     let first = shard.record_of("counter").record;
-    let mut mover = Dialogue::start(kafka.java().args([MOVE_LEADER, &kafka.bootstrap(), &shard.name]));
-    let mut leader: usize = mover.hear().parse().unwrap();
+    let mut mover = Dialogue::start(&mut kafka.leader_mover(&shard.name)).unwrap();
+    let mut leader: usize = mover.hear().unwrap().parse().unwrap();
 
     let per_stage = INCREMENTS / STAGES;
     for stage in 0..STAGES {
@@ -32,8 +31,7 @@ fn ten_thousand_increments_count_once_each() {
             } else if stage == STAGES - 1 {
                 kafka.kill(leader - 1).unwrap();
             } else {
-                mover.say("move");
-                let former = std::mem::replace(&mut leader, mover.hear().parse().unwrap());
+                let former = std::mem::replace(&mut leader, mover.ask("move").unwrap().parse().unwrap());
                 assert_ne!(leader, former);
             }
         }));

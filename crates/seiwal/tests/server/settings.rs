@@ -8,7 +8,7 @@ use seiwal_testkit::{Seiwal, SeiwalOptions};
 use seiwal_wire::pb;
 use tempfile::{TempDir, tempdir};
 
-use crate::support::{BINARY, Backend, Dialogue, Log, Scanner, Table, assert_names, failure_of, seiwal};
+use crate::support::{BINARY, Backend, Log, Scanner, Table, assert_names, failure_of, seiwal};
 
 const FILE: &str = "seiwal.toml";
 const ANY_PORTS: [&str; 2] = ["--port=0", "--zookeeper-port=0"];
@@ -45,8 +45,9 @@ fn serve_in(dir: &Path) -> Command {
 
 /// Starts the node, and requires each of [`values`] to have its effect.
 fn assert_follows(source: u32, command: &mut Command) {
-    let mut node = Dialogue::start(command);
-    let greeting = node.hear_until("ready");
+    let mut node = seiwal_testkit::Dialogue::start(command).unwrap();
+    let greeting =
+        std::iter::repeat_with(|| node.hear().unwrap()).take_while(|line| line != "ready").collect::<Vec<_>>();
     let address = greeting.iter().find_map(|line| line.split_once("bootstrap.servers=")).unwrap().1.parse().unwrap();
     let mut table = Table::create(address, "t", &[]);
     let region = table.regions().remove(0);

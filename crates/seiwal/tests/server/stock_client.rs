@@ -18,7 +18,7 @@ fn the_suite_passes_through_the_rpc_registry(backend: Backend) {
     run_suite("rpc", &rig.node.rpc_address().to_string());
 }
 
-fn run_suite(registry: &str, address: &str) {
+pub(crate) fn run_suite(registry: &str, address: &str) {
     let report = run(java().command("Suite").args([registry, address])).unwrap();
     print!("{report}");
     // Each test runs through both clients. The count shows up a class that the suite does not list.

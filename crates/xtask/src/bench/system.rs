@@ -7,9 +7,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 use seiwal_testkit::{HBase, HBaseOptions, Kafka, KafkaOptions, Seiwal, SeiwalOptions, Tuning, tail};
 
-const REGION_SERVER_HEAP: &str = "4g";
+pub(super) const REGION_SERVER_HEAP: &str = "4g";
 /// What Kafka's own start script gives a broker.
-const BROKER_HEAP: &str = "1g";
+pub(super) const BROKER_HEAP: &str = "1g";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(super) enum System {
@@ -47,7 +47,12 @@ impl System {
                 if self == Self::HbaseHsync {
                     settings.push("hbase.wal.hsync=true".to_owned());
                 }
-                Running::HBase(HBase::start(HBaseOptions { settings, heap: REGION_SERVER_HEAP.into(), tuning })?)
+                Running::HBase(HBase::start(HBaseOptions {
+                    settings,
+                    heap: REGION_SERVER_HEAP.into(),
+                    region_servers: 1,
+                    tuning,
+                })?)
             }
         })
     }

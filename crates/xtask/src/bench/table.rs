@@ -1,6 +1,7 @@
 //! The results as a Markdown table.
 
 use super::measure::{Sample, Series};
+use super::spread::Spread;
 
 const HEADER: &str = "\
 | Workload | System | Server CPU, µs/op | CPU ÷ HBase | ops/s | ops/s ÷ HBase | p99, ms | Disk bytes/op | RSS, MiB | CPU by process, µs/op |
@@ -19,49 +20,33 @@ fn row(series: &Series, results: &[Series]) -> String {
         .iter()
         .find(|other| other.workload == series.workload && Some(other.system) == series.system.baseline());
     let ratio = |figure: fn(&Sample) -> f64| {
-        let ratio = |baseline| Spread::of(series, figure).median / Spread::of(baseline, figure).median;
+        let ratio = |baseline| spread(series, figure).median / spread(baseline, figure).median;
         baseline.map(|baseline| format!("{:.2}", ratio(baseline))).unwrap_or_default()
     };
     let first = &series.samples[0];
-    let p99 = first.p99_millis.map(|_| Spread::of(series, |sample| sample.p99_millis.unwrap_or(f64::NAN)).show(1));
-    let by_process =
-        first.cpu_by_process.iter().enumerate().map(|(i, (name, _))| {
-            format!("{name} {:.1}", Spread::of(series, |sample| sample.cpu_by_process[i].1).median)
-        });
+    let p99 = first.p99_millis.map(|_| spread(series, |sample| sample.p99_millis.unwrap_or(f64::NAN)).show(1));
+    let by_process = first
+        .cpu_by_process
+        .iter()
+        .enumerate()
+        .map(|(i, (name, _))| format!("{name} {:.1}", spread(series, |sample| sample.cpu_by_process[i].1).median));
     let cells = [
         series.workload.to_string(),
         series.system.to_string(),
-        Spread::of(series, Sample::cpu).show(1),
+        spread(series, Sample::cpu).show(1),
         ratio(Sample::cpu),
-        Spread::of(series, |sample| sample.ops_per_second).show(0),
+        spread(series, |sample| sample.ops_per_second).show(0),
         ratio(|sample| sample.ops_per_second),
         p99.unwrap_or_default(),
-        Spread::of(series, |sample| sample.disk_bytes_per_op).show(0),
-        Spread::of(series, |sample| sample.resident_mib).show(0),
+        spread(series, |sample| sample.disk_bytes_per_op).show(0),
+        spread(series, |sample| sample.resident_mib).show(0),
         by_process.collect::<Vec<_>>().join(", "),
     ];
     format!("| {} |\n", cells.join(" | "))
 }
 
-/// The median and range of one figure over a series.
-struct Spread {
-    least: f64,
-    median: f64,
-    most: f64,
-}
-
-impl Spread {
-    fn of(series: &Series, figure: impl Fn(&Sample) -> f64) -> Self {
-        let mut values: Vec<_> = series.samples.iter().map(figure).collect();
-        values.sort_by(f64::total_cmp);
-        let count = values.len();
-        Self { least: values[0], median: values[(count - 1) / 2].midpoint(values[count / 2]), most: values[count - 1] }
-    }
-
-    fn show(&self, decimals: usize) -> String {
-        let [least, median, most] = [self.least, self.median, self.most].map(|value| format!("{value:.decimals$}"));
-        if least == most { median } else { format!("{median} ({least}–{most})") }
-    }
+fn spread(series: &Series, figure: impl Fn(&Sample) -> f64) -> Spread {
+    Spread::of(series.samples.iter().map(figure))
 }
 
 #[cfg(test)]

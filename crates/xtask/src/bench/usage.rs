@@ -14,6 +14,7 @@ pub(super) struct Usage {
     /// Bytes that the process has caused to be sent to storage.
     pub(super) written_bytes: u64,
     pub(super) resident_bytes: u64,
+    pub(super) peak_resident_bytes: u64,
 }
 
 impl Usage {
@@ -33,6 +34,7 @@ impl Usage {
             cpu_micros: ticks * MICROS_PER_TICK,
             written_bytes: counter(io, "write_bytes:")?,
             resident_bytes: counter(status, "VmRSS:")? * 1024,
+            peak_resident_bytes: counter(status, "VmHWM:")? * 1024,
         })
     }
 }
@@ -51,7 +53,7 @@ mod tests {
         let io = "wchar: 9\ncancelled_write_bytes: 1\nwrite_bytes: 4096\n";
         assert_eq!(
             Usage::parse(stat, io, "VmHWM:\t 9 kB\nVmRSS:\t 2 kB\n"),
-            Some(Usage { cpu_micros: 1_500_000, written_bytes: 4096, resident_bytes: 2048 })
+            Some(Usage { cpu_micros: 1_500_000, written_bytes: 4096, resident_bytes: 2048, peak_resident_bytes: 9216 })
         );
         assert_eq!(Usage::parse(stat, io, "State:\tZ (zombie)\n"), None);
     }

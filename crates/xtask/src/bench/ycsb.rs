@@ -58,7 +58,7 @@ pub(super) struct Ycsb {
 
 impl Ycsb {
     pub(super) fn compile(size: Size) -> Result<Self> {
-        Ok(Self { client: JavaClient::compile(concat!(env!("CARGO_MANIFEST_DIR"), "/java"))?, size })
+        Ok(Self { client: super::java()?, size })
     }
 
     /// Replaces the table with an empty one.

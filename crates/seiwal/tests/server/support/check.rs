@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use seiwal_wire::{Class, Exception};
 
 /// Turns a hang into a failure. Nothing is expected to come near it.
-pub(crate) const HANG: Duration = Duration::from_secs(180);
+pub(crate) const HANG: Duration = Duration::from_secs(120);
 
 #[track_caller]
 pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

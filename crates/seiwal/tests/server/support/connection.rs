@@ -1,4 +1,4 @@
-//! A blocking connection for HBase RPC. It never retries, and names no codec, so cells travel inside messages.
+//! A blocking connection for HBase RPC. It names no codec, so cells travel inside messages.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddrV4, TcpStream};
@@ -6,7 +6,7 @@ use std::net::{Shutdown, SocketAddrV4, TcpStream};
 use bytes::BytesMut;
 use prost::Message;
 use seiwal_wire::frame::{self, Payload};
-use seiwal_wire::{Exception, pb};
+use seiwal_wire::{Class, Exception, pb};
 
 use super::HANG;
 
@@ -16,6 +16,8 @@ pub(crate) struct Connection {
     last_id: u32,
     /// Sent with each call.
     pub(crate) timeout_ms: Option<u32>,
+    /// A call that is sent to another node is repeated here. No other call is ever repeated.
+    pub(crate) ignores_moves: bool,
 }
 
 impl Connection {
@@ -24,7 +26,7 @@ impl Connection {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(HANG)).unwrap();
-        Self { socket, input: BytesMut::new(), last_id: 0, timeout_ms: None }
+        Self { socket, input: BytesMut::new(), last_id: 0, timeout_ms: None, ignores_moves: true }
     }
 
     pub(crate) fn open(address: SocketAddrV4, service: &str) -> Self {
@@ -36,7 +38,10 @@ impl Connection {
 
     pub(crate) fn call<R: Message + Default>(&mut self, method: &str, request: &impl Message) -> Result<R, Exception> {
         self.send(method, &Payload::of(request));
-        Ok(self.reply()?.decode().unwrap())
+        match self.reply() {
+            Err(error) if error.class == Class::RegionMoved && self.ignores_moves => self.call(method, request),
+            reply => Ok(reply?.decode().unwrap()),
+        }
     }
 
     pub(crate) fn send(&mut self, method: &str, payload: &Payload) {

@@ -67,7 +67,11 @@ impl Log {
         self.control().records().into_iter().filter_map(created).collect()
     }
 
-    fn partition(&self, suffix: &str) -> Partition {
+    pub(crate) fn has(&self, suffix: &str) -> bool {
+        !matches!(block_on(self.log.open(&format!("{}-{suffix}", self.cluster))), Err(seiwal_log::Error::Missing(_)))
+    }
+
+    pub(crate) fn partition(&self, suffix: &str) -> Partition {
         let name = format!("{}-{suffix}", self.cluster);
         Partition { partition: block_on(self.log.open(&name)).unwrap(), name, log: self.log.clone() }
     }
@@ -78,12 +82,12 @@ impl Partition {
         block_on(self.partition.bounds()).unwrap()
     }
 
-    /// All that it keeps, less foreign records.
+    /// All that it keeps, less foreign records. If it is trimmed meanwhile, it is read again.
     pub(crate) fn records(&self) -> Vec<Written> {
         let Bounds { trimmed: mut position, last } = self.bounds();
         let (mut reader, mut records) = (block_on(self.partition.read(None)).unwrap(), Vec::new());
         while position < last {
-            let entry = block_on(reader.next()).unwrap();
+            let Ok(entry) = block_on(reader.next()) else { return self.records() };
             records.extend(envelope::open(&entry.bytes).map(|record| Written { position: entry.position, record }));
             position = Some(entry.position);
         }

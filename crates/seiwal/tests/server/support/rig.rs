@@ -26,10 +26,25 @@ pub(crate) fn failure_of(command: &mut Command) -> String {
     message
 }
 
+/// No other test in this process gets it.
+pub(crate) fn cluster_name() -> String {
+    static CLUSTERS: AtomicUsize = AtomicUsize::new(0);
+    format!("test{}", CLUSTERS.fetch_add(1, Ordering::Relaxed))
+}
+
+/// A task that panics leaves the process up, so nothing else might show it. A test that is failing gets the output.
+pub(crate) fn assert_no_panic(node: &Seiwal) {
+    let output = node.log();
+    if thread::panicking() {
+        eprintln!("the end of the output of {}:\n{}", node.rpc_address(), tail(&output));
+    } else {
+        assert!(!output.contains("panicked"), "{output}");
+    }
+}
+
 pub(crate) struct Rig {
     pub(crate) node: Seiwal,
     pub(crate) backend: Backend,
-    /// No other node in this process has it.
     pub(crate) cluster: String,
 }
 
@@ -44,8 +59,7 @@ impl Rig {
     }
 
     pub(crate) fn start_from(backend: Backend, mut options: SeiwalOptions) -> Self {
-        static CLUSTERS: AtomicUsize = AtomicUsize::new(0);
-        let cluster = format!("test{}", CLUSTERS.fetch_add(1, Ordering::Relaxed));
+        let cluster = cluster_name();
         options.args.extend(identity(&backend, &cluster));
         Self { node: Seiwal::serve_with(BINARY, options).unwrap(), backend, cluster }
     }
@@ -86,12 +100,6 @@ fn identity(backend: &Backend, cluster: &str) -> [String; 2] {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        let output = self.node.log();
-        if thread::panicking() {
-            eprintln!("the end of the node's output:\n{}", tail(&output));
-        } else {
-            // A task that panics leaves the process up, so nothing else might show it.
-            assert!(!output.contains("panicked"), "{output}");
-        }
+        assert_no_panic(&self.node);
     }
 }

@@ -21,8 +21,14 @@ pub(crate) struct Table {
 impl Table {
     /// Creates a table with the families `f` and `g`.
     pub(crate) fn create(address: SocketAddrV4, name: &str, splits: &[&str]) -> Self {
+        Self::create_with(address, name, splits, &[])
+    }
+
+    pub(crate) fn create_with(address: SocketAddrV4, name: &str, splits: &[&str], attributes: &[(&str, &str)]) -> Self {
+        let attributes =
+            attributes.iter().map(|(key, value)| pb::Pair { key: bytes(key), value: bytes(value) }).collect();
         let families = ["f", "g"].map(|name| pb::FamilySchema { name: bytes(name), ..Default::default() }).into();
-        let schema = pb::TableSchema { name: Some(table_name(name)), families, ..Default::default() };
+        let schema = pb::TableSchema { name: Some(table_name(name)), families, attributes, ..Default::default() };
         let (subject, objects) = (schema.encode_to_vec().into(), splits.iter().map(bytes).collect());
         let call = pb::BinaryChange { subject, objects, ..Default::default() };
         Connection::open(address, "MasterService").call::<pb::Scalar>("CreateTable", &call).unwrap();
@@ -75,7 +81,15 @@ impl Table {
     }
 
     pub(crate) fn get(&mut self, row: &str) -> Result<pb::Row, Exception> {
-        let get = pb::Get { row: bytes(row), ..Default::default() };
+        self.read(row, 0)
+    }
+
+    pub(crate) fn get_timeline(&mut self, row: &str) -> Result<pb::Row, Exception> {
+        self.read(row, 1)
+    }
+
+    fn read(&mut self, row: &str, consistency: i32) -> Result<pb::Row, Exception> {
+        let get = pb::Get { row: bytes(row), consistency: Some(consistency), ..Default::default() };
         let call = pb::GetCall { region: self.region_of(row.as_bytes()), get };
         Ok(self.connection.call::<pb::GetReply>("Get", &call)?.row.unwrap())
     }

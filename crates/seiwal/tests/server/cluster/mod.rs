@@ -1,0 +1,100 @@
+//! Clusters of several processes on three Kafka brokers.
+
+mod back_pressure;
+mod checkpoints;
+mod failover;
+mod placement;
+mod stock_client;
+
+use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
+
+use seiwal_testkit::{Dialogue, Fleet, Kafka, SeiwalOptions, ShardStatus, Status};
+
+use crate::support::{BINARY, Backend, Log, Table, assert_no_panic, cluster_name, java};
+
+/// For all tests that leave the brokers running.
+fn kafka() -> &'static Kafka {
+    static KAFKA: LazyLock<&Kafka> = LazyLock::new(|| Kafka::start(3).and_then(Kafka::leak).unwrap());
+    &KAFKA
+}
+
+struct Cluster {
+    fleet: Fleet,
+    name: String,
+    backend: Backend,
+}
+
+impl Cluster {
+    fn start(nodes: usize, args: &[&str]) -> Self {
+        Self::start_on(kafka(), nodes, args, Vec::new())
+    }
+
+    fn start_on(kafka: &Kafka, nodes: usize, args: &[&str], env: Vec<(String, String)>) -> Self {
+        let name = cluster_name();
+        let args = args.iter().map(|&arg| arg.to_owned()).chain([format!("--cluster={name}")]).collect();
+        let options = SeiwalOptions { log: Some(kafka.url()), args, env, ..Default::default() };
+        let fleet = Fleet::start(BINARY, nodes, options).unwrap();
+        Self { fleet, name, backend: Backend::Kafka(kafka.bootstrap()) }
+    }
+
+    /// Creates the table `t`, and waits for its replicas.
+    fn create(&self, splits: &[&str], attributes: &[(&str, &str)]) -> Status {
+        Table::create_with(self[0].rpc_address(), "t", splits, attributes);
+        self.await_rest().unwrap()
+    }
+
+    /// The table `t`, through one node.
+    fn table(&self, node: usize) -> Table {
+        Table::open(self[node].rpc_address(), "t")
+    }
+
+    /// The nodes that hold a shard, the owner first.
+    fn holders(&self, shard: &ShardStatus) -> Vec<usize> {
+        shard.replicas.iter().map(|replica| self.index_of(&replica.node).unwrap()).collect()
+    }
+
+    fn await_owner(&self, node: usize) {
+        let address = Some(self[node].rpc_address().to_string());
+        self.await_status(node, |status| status.shards[0].owner == address).unwrap();
+    }
+
+    fn log(&self) -> Log {
+        Log::open(&self.backend, self[0].data_dir(), &self.name)
+    }
+
+    /// The stock client, which acts on the cluster's only table.
+    fn operator(&self) -> Dialogue {
+        Dialogue::start(java().command("Operator").arg(self.quorum())).unwrap()
+    }
+
+    /// Kills every node, deletes every data directory, and starts again.
+    fn lose_all_disks(&mut self) {
+        for node in self.iter_mut() {
+            node.kill().unwrap();
+            std::fs::remove_dir_all(node.data_dir()).unwrap();
+        }
+        self.iter_mut().for_each(|node| node.start().unwrap());
+        self.await_rest().unwrap();
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        &self.fleet
+    }
+}
+
+impl DerefMut for Cluster {
+    fn deref_mut(&mut self) -> &mut Fleet {
+        &mut self.fleet
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.iter().for_each(assert_no_panic);
+    }
+}
