@@ -148,6 +148,7 @@ impl Node {
         let pass_on_news = async {
             loop {
                 self.context.peers.changed.notified().await;
+                self.context.peers.compare_clocks();
                 self.routes.load().shards().for_each(|shard| shard.poke());
             }
         };

@@ -27,7 +27,7 @@ pub(crate) enum Failure {
     /// The call had no effect.
     NotSent,
     InDoubt,
-    /// The client is told not to try again.
+    /// The client is told not to try again, or its answer makes no sense.
     Refused(String),
 }
 
@@ -83,7 +83,11 @@ impl Caller {
     pub(crate) async fn get(&mut self, row: &str, is_timeline: bool) -> Result<i64, Failure> {
         let get = pb::Get { row: key(row), consistency: Some(is_timeline.into()), ..Default::default() };
         let call = pb::GetCall { region: reference(&self.locate(row).await?), get };
-        Ok(number(self.call::<pb::GetReply>(CLIENT, "Get", &call).await?.row))
+        let found = self.call::<pb::GetReply>(CLIENT, "Get", &call).await?.row;
+        if found.iter().flat_map(|row| &row.cells).any(|cell| cell.timestamp() > self.world.clock_ms() + 60_000) {
+            return Err(Failure::Refused(format!("row {row} is dated in the future")));
+        }
+        Ok(number(found))
     }
 
     pub(crate) async fn split(&mut self, row: &str) -> Result<(), Failure> {

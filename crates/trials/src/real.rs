@@ -83,6 +83,7 @@ impl Stage {
         };
         match step {
             Step::Wait(time) => thread::sleep(time),
+            Step::Misdate(..) => {}
             Step::Cut(one, other) => host(one).set_cut(host(other), true)?,
             Step::Heal(one, other) => host(one).set_cut(host(other), false)?,
             Step::Kill(Party::Node(node)) => nodes[node].kill()?,

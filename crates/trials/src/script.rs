@@ -24,6 +24,8 @@ pub(crate) enum Step {
     /// Packets between the two vanish. Clients always reach every node.
     Cut(Party, Party),
     Heal(Party, Party),
+    /// Sets a node's wall clock a year ahead, or right again. Only a simulation can.
+    Misdate(usize, bool),
 }
 
 pub(crate) struct Cast {
@@ -45,13 +47,19 @@ impl Script {
         let mut script = Self::default();
         while script.length() < length {
             script.wait(rng, 500..3000);
+            let mut undoing = Vec::new();
             let mut victims: Vec<_> = (0..cast.nodes).map(Party::Node).collect();
             if rng.u8(..3) == 0 {
                 victims.push(Party::Broker(rng.usize(..cast.brokers)));
                 victims.swap_remove(rng.usize(..cast.nodes));
             }
             rng.shuffle(&mut victims);
-            let mut undoing = Vec::new();
+            if let (Some(&Party::Node(node)), 0) = (victims.last(), rng.u8(..4)) {
+                // A node that has not heard the others yet cannot know better.
+                script.wait(rng, 2000..2001);
+                script.steps.push(Step::Misdate(node, true));
+                undoing.push(Step::Misdate(node, false));
+            }
             for &victim in &victims[..rng.usize(1..=2)] {
                 script.strike(rng, cast, victim, &mut undoing);
                 script.faults += 1;

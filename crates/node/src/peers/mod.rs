@@ -1,5 +1,6 @@
 //! The other members of the cluster, as heartbeats show them.
 
+mod clock;
 mod peer;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use seiwal_wire::pb;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use self::clock::Ceiling;
 pub(crate) use self::peer::{PERIOD, Peer};
 use crate::{Config, World};
 
@@ -29,6 +31,7 @@ pub(crate) struct Peers {
     pub(crate) changed: Arc<Notify>,
     world: Arc<dyn World>,
     others: ArcSwap<BTreeMap<u64, Arc<Peer>>>,
+    ceiling: Ceiling,
     is_leaving: AtomicBool,
     have_checkpoints: AtomicBool,
     /// When this process was last seen running, and when it last woke from a pause.
@@ -44,6 +47,7 @@ impl Peers {
             changed: Arc::default(),
             world,
             others: ArcSwap::default(),
+            ceiling: Ceiling::new(),
             is_leaving: AtomicBool::default(),
             have_checkpoints: AtomicBool::default(),
             pulse: Mutex::new((Instant::now(), None)),
@@ -140,8 +144,25 @@ impl Peers {
         self.server_of(fastrand::choice(others).unwrap_or(self.me))
     }
 
+    /// The time for stamps and TTLs: this node's wall clock, unless that is far ahead of all others.
+    pub(crate) fn clock_ms(&self) -> u64 {
+        self.ceiling.cap(self.world.clock_ms())
+    }
+
+    /// Call it whenever another node has been heard for the first time, and now and then.
+    pub(crate) fn compare_clocks(&self) {
+        self.ceiling.follow(&self.others.load().values().filter_map(|peer| peer.clock_ms()).collect::<Vec<_>>());
+    }
+
     pub(crate) async fn take_pulse(&self) {
+        let mut was_ahead = false;
         loop {
+            self.compare_clocks();
+            let own = self.world.clock_ms();
+            let is_ahead = self.ceiling.cap(own) < own;
+            if !std::mem::replace(&mut was_ahead, is_ahead) && is_ahead {
+                tracing::error!("this node's clock is far ahead of all others, so it goes by theirs");
+            }
             self.has_paused();
             self.pulse.lock().0 = Instant::now();
             sleep(PERIOD).await;

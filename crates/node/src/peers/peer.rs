@@ -27,6 +27,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 struct Seen {
     liveness: Liveness,
     heard: Option<Instant>,
+    /// Its wall clock then.
+    clock_ms: u64,
     start_code: u64,
     version: u64,
     digest: u64,
@@ -72,6 +74,12 @@ impl Peer {
 
     pub(crate) fn was_heard_after(&self, instant: Instant) -> bool {
         self.seen.lock().heard > Some(instant)
+    }
+
+    /// What its wall clock should show now, if it has ever been heard.
+    pub(super) fn clock_ms(&self) -> Option<u64> {
+        let seen = self.seen.lock();
+        Some(seen.clock_ms.saturating_add(seen.heard?.elapsed().as_millis() as u64))
     }
 
     pub(crate) fn reports(&self) -> Vec<Report> {
@@ -185,7 +193,8 @@ impl Peer {
         let before = (seen.liveness, seen.start_code);
         let mut has_news = false;
         match answer {
-            Ok(Heartbeat { start_code, is_leaving, version, digest, reports, .. }) => {
+            Ok(Heartbeat { start_code, is_leaving, version, digest, reports, clock, .. }) => {
+                seen.clock_ms = clock;
                 seen.liveness = if is_leaving { Liveness::Leaving } else { Liveness::Live };
                 (seen.heard, seen.start_code, seen.version) = (Some(Instant::now()), start_code, version);
                 if digest != seen.digest {

@@ -20,7 +20,7 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
     Ok(match &call.method[..] {
         b"FlushRegion" => {
             order(Order::Flush).await?;
-            Payload::of(&pb::FlushReply { time: call.node.context.world.clock_ms(), flushed: Some(true) })
+            Payload::of(&pb::FlushReply { time: call.node.context.peers.clock_ms(), flushed: Some(true) })
         }
         b"CompactRegion" => {
             subject()?;

@@ -48,7 +48,7 @@ pub(super) async fn read(call: &Call<'_>, route: &Route, get: &pb::Get) -> Resul
 
 async fn read_here(call: &Call<'_>, route: &Route, view: View, get: &pb::Get) -> Result<Found, Exception> {
     route.placement.local.as_ref().inspect(|shard| shard.note(&get.row));
-    let clock_ms = call.node.context.world.clock_ms();
+    let clock_ms = call.node.context.peers.clock_ms();
     let row = match view.store.get(&get.row, get.query()?, clock_ms, Tier::Memory) {
         Err(seiwal_store::Error::NotInMemory) => {
             let (store, row, query) = (view.store.clone(), get.row.clone(), get.query()?);

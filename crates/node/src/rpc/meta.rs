@@ -55,7 +55,7 @@ fn location_cells(placement: &Placement) -> Vec<(String, Vec<u8>)> {
         let server = context.peers.server_of(node);
         let cells = [
             // Of two locations a client keeps the one with the greater number.
-            ("seqnumDuringOpen", context.world.clock_ms().to_be_bytes().into()),
+            ("seqnumDuringOpen", context.peers.clock_ms().to_be_bytes().into()),
             ("server", format!("{}:{}", server.host, server.port()).into()),
             ("serverstartcode", server.start_code().to_be_bytes().into()),
         ];

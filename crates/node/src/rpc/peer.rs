@@ -46,7 +46,8 @@ fn heartbeat(node: &Node, known: u64) -> Heartbeat {
         heartbeat.reports.clear();
     }
     let (start_code, is_leaving) = (peers.server.start_code(), peers.is_leaving());
-    Heartbeat { node: peers.me, start_code, is_leaving, version: routes.catalog.version, digest, ..heartbeat }
+    let clock = node.context.world.clock_ms();
+    Heartbeat { node: peers.me, start_code, is_leaving, version: routes.catalog.version, digest, clock, ..heartbeat }
 }
 
 async fn sync(call: &Call<'_>, version: u64) -> Result<(), Exception> {

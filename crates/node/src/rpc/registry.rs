@@ -17,7 +17,7 @@ pub(super) fn answer(call: &Call<'_>) -> Reply {
             Payload::of(&pb::Masters { masters: context.peers.live_servers().into_iter().map(master).collect() })
         }
         b"GetMetaRegionLocations" => {
-            let sequence = context.world.clock_ms() as i64;
+            let sequence = context.peers.clock_ms() as i64;
             let location =
                 pb::meta_locations::Location { region: Region::meta().info(), server: Some(server), sequence };
             Payload::of(&pb::MetaLocations { locations: vec![location] })

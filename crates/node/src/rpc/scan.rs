@@ -104,7 +104,7 @@ pub(super) async fn scan(call: &Call<'_>) -> Reply {
         cut_rows: request.takes_partials(),
     };
     let is_meta = matches!(scanner.rows, Rows::Meta(_));
-    let clock_ms = call.node.context.world.clock_ms();
+    let clock_ms = call.node.context.peers.clock_ms();
     let read = move || page.read(scanner, limits, clock_ms);
     let (payload, scanner) = if is_meta { read() } else { offload(read).await }?;
     if let Some(scanner) = scanner.filter(|_| !request.close()) {

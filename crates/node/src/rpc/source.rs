@@ -64,7 +64,7 @@ impl Call<'_> {
         detours.remove(&key);
         match placement.holders().owner() {
             Some(owner) if route.region.replica == 0 => {
-                Err(Exception::moved(&context.peers.server_of(owner.node), context.world.clock_ms()))
+                Err(Exception::moved(&context.peers.server_of(owner.node), context.peers.clock_ms()))
             }
             Some(_) => Err(crate::shard::not_owner().into()),
             None => Ok(()),

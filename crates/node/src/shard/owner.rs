@@ -231,7 +231,7 @@ impl Owner<'_> {
     /// case the record may have taken effect before the new claim, but cannot after it.
     async fn settle(&mut self, body: Body) -> Result<Effect, Fault> {
         let incarnation = self.follower.machine.applier.cursor().incarnation;
-        let clock = self.shard.context.world.clock_ms();
+        let clock = self.shard.context.peers.clock_ms();
         let mut submission = Submission::new(Record { incarnation, clock, epoch: self.epoch, body: Some(body) });
         let mut has_failed = false;
         loop {

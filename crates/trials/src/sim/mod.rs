@@ -119,6 +119,7 @@ impl Sim {
         tracing::error_span!("at", ms).in_scope(|| tracing::info!("{fault:?}"));
         match fault {
             Step::Wait(_) => {}
+            Step::Misdate(node, is_wrong) => self.net.set_misdated(is_wrong.then_some(Party::Node(node))),
             Step::Cut(one, other) => self.net.set_cut(one, other, true),
             Step::Heal(one, other) => self.net.set_cut(one, other, false),
             Step::Kill(Party::Broker(_)) | Step::Freeze(Party::Broker(_)) => {

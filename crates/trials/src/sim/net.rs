@@ -20,6 +20,7 @@ use crate::script::Party;
 
 /// What the wall clock shows at the start.
 const EPOCH_MS: u64 = 1_800_000_000_000;
+const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
 
 #[derive(Default)]
 pub(super) struct Net(Mutex<State>);
@@ -28,6 +29,7 @@ pub(super) struct Net(Mutex<State>);
 struct State {
     now_ms: u64,
     cuts: BTreeSet<[Party; 2]>,
+    misdated: Option<Party>,
     listeners: BTreeMap<String, (Party, mpsc::UnboundedSender<Stream>)>,
     pipes: Vec<Weak<Mutex<Pipe>>>,
 }
@@ -60,6 +62,10 @@ impl Net {
     pub(super) fn set_cut(&self, one: Party, other: Party, is_cut: bool) {
         let cuts = &mut self.0.lock().cuts;
         let _ = if is_cut { cuts.insert(link(one, other)) } else { cuts.remove(&link(one, other)) };
+    }
+
+    pub(super) fn set_misdated(&self, party: Option<Party>) {
+        self.0.lock().misdated = party;
     }
 
     pub(super) fn is_cut(&self, one: Party, other: Party) -> bool {
@@ -100,7 +106,8 @@ pub(super) struct Place {
 
 impl World for Place {
     fn clock_ms(&self) -> u64 {
-        EPOCH_MS + self.net.now_ms() + self.skew_ms
+        let is_misdated = self.party.is_some() && self.net.0.lock().misdated == self.party;
+        EPOCH_MS + self.net.now_ms() + self.skew_ms + u64::from(is_misdated) * YEAR_MS
     }
 
     fn connect<'a>(&'a self, host: &'a str, _: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
