@@ -80,6 +80,7 @@ impl Node {
         }
         let routes = Arc::new(Routes::new(catalog.clone(), cursor, placements));
         self.routes.store(routes.clone());
+        self.context.engine.make_room_for(routes.shards().count());
 
         for (id, placement) in &before.placements {
             if let Some(shard) = &placement.local

@@ -49,7 +49,7 @@ pub(crate) struct Flags {
     /// The port for the ZooKeeper view [default: 2181]
     #[arg(long, env = "SEIWAL_ZOOKEEPER_PORT", value_name = "PORT")]
     zookeeper_port: Option<u16>,
-    /// The budget for the block cache and write buffers, such as 2GiB [default: a quarter of the machine's]
+    /// The budget for the block cache, write buffers and open replicas, such as 2GiB [default: a quarter of the machine's]
     #[arg(long, env = "SEIWAL_MEMORY", value_name = "SIZE")]
     memory: Option<String>,
     /// The longest that a write waits for a flush and a checkpoint, and so stays in the log [default: 5m]

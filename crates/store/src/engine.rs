@@ -11,10 +11,14 @@ use crate::sweep::Sweepers;
 
 /// Every file is compacted at least this often, so that expired cells and markers leave the disk.
 pub(crate) const SWEEP_PERIOD_S: u64 = 7 * 24 * 3600;
+/// As `cargo xtask bench shards` finds them.
+const PROCESS_BYTES: usize = 48 << 20;
+const REPLICA_BYTES: usize = 1280 << 10;
 
 /// One memory budget for the block cache and the write buffers of all shards.
 #[derive(Clone)]
 pub struct Engine {
+    memory_bytes: usize,
     cache: Cache,
     buffers: WriteBufferManager,
     compacts_unasked: bool,
@@ -26,7 +30,13 @@ impl Engine {
         let cache = Cache::new_lru_cache(memory_bytes);
         // Stalling is off: with many databases it can deadlock. The node flushes the largest buffer instead.
         let buffers = WriteBufferManager::new_write_buffer_manager_with_cache(memory_bytes / 3, false, cache.clone());
-        Self { cache, buffers, compacts_unasked: true }
+        Self { memory_bytes, cache, buffers, compacts_unasked: true }
+    }
+
+    /// Shrinks the cache by what the process and this many open replicas take beside it, down to half of the budget.
+    pub fn make_room_for(&self, replicas: usize) {
+        let others = PROCESS_BYTES + replicas * REPLICA_BYTES;
+        self.cache.clone().set_capacity(self.memory_bytes - others.min(self.memory_bytes / 2));
     }
 
     /// Compacts only on request, so that a shard's files do not depend on the timing of background threads.

@@ -13,7 +13,8 @@ on_both_logs!(a_retry_gets_the_first_answer);
 fn a_retry_gets_the_first_answer(backend: Backend) {
     let mut rig = Rig::start(backend);
     rig.create("t").batch((0..5000).map(|number| put(ROW, &format!("f:{number}"), "filler")));
-    let upsets: [(&str, fn(&mut Rig)); 3] = [
+    type Upset = fn(&mut Rig);
+    let upsets: [(&str, Upset); 3] = [
         ("calm", |_| {}),
         ("replayed", Rig::crash),
         ("flushed", |rig| {

@@ -47,12 +47,12 @@ impl System {
                 if self == Self::HbaseHsync {
                     settings.push("hbase.wal.hsync=true".to_owned());
                 }
-                Running::HBase(HBase::start(HBaseOptions {
+                Running::HBase(Box::new(HBase::start(HBaseOptions {
                     settings,
                     heap: REGION_SERVER_HEAP.into(),
                     region_servers: 1,
                     tuning,
-                })?)
+                })?))
             }
         })
     }
@@ -67,7 +67,7 @@ impl fmt::Display for System {
 /// A system's processes, which end when this is dropped.
 pub(super) enum Running {
     Seiwal(Box<Seiwal>, Option<Kafka>),
-    HBase(HBase),
+    HBase(Box<HBase>),
 }
 
 impl Running {

@@ -8,6 +8,7 @@ use rdkafka::client::Client;
 use uuid::Uuid;
 
 use super::{Code, Failure, Owned, c_name, check, millis, text};
+use crate::kafka::batch::Answers;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::kafka) struct Description {
@@ -24,11 +25,7 @@ pub(in crate::kafka) fn count_brokers(client: &Client, timeout: Duration) -> Res
 }
 
 /// Asks a broker about topics, which must all differ. Blocks.
-pub(in crate::kafka) fn describe(
-    client: &Client,
-    names: &[String],
-    timeout: Duration,
-) -> Result<Vec<(String, Result<Description, Failure>)>, Failure> {
+pub(in crate::kafka) fn describe(client: &Client, names: &[String], timeout: Duration) -> Answers<Description> {
     let client = client.native_ptr();
     let names = names.iter().map(|name| c_name(name)).collect::<Result<Vec<_>, _>>()?;
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
