@@ -20,9 +20,13 @@ impl Ceiling {
         Self { origin: Instant::now(), ms: AtomicU64::new(u64::MAX) }
     }
 
-    /// Takes the clocks of the other nodes. One alone sets no limit, since it may be the wrong one.
-    pub(super) fn follow(&self, others_ms: &[u64]) {
+    /// Takes the clocks of all nodes. One other alone sets no limit, since it may be the wrong one. But nodes that
+    /// leave do not clear a clock that they have shown to be wrong.
+    pub(super) fn follow(&self, own_ms: u64, others_ms: &[u64]) {
         let latest = others_ms.iter().max().filter(|_| others_ms.len() > 1);
+        if latest.is_none() && self.cap(own_ms) < own_ms {
+            return;
+        }
         let height = latest.map(|ms| ms.saturating_add(MOST_SKEW.as_millis() as u64).saturating_sub(self.age_ms()));
         self.ms.store(height.unwrap_or(u64::MAX), Ordering::Relaxed);
     }

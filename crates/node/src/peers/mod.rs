@@ -151,7 +151,8 @@ impl Peers {
 
     /// Call it whenever another node has been heard for the first time, and now and then.
     pub(crate) fn compare_clocks(&self) {
-        self.ceiling.follow(&self.others.load().values().filter_map(|peer| peer.clock_ms()).collect::<Vec<_>>());
+        let others: Vec<_> = self.others.load().values().filter_map(|peer| peer.clock_ms()).collect();
+        self.ceiling.follow(self.world.clock_ms(), &others);
     }
 
     pub(crate) async fn take_pulse(&self) {
