@@ -27,7 +27,10 @@ impl Checkpoints {
 
         let folder = self.files(manifest.shard);
         let sizes = folder.list().await?;
-        let restores = stream::iter(0..manifest.files.len()).map(|index| {
+        // Every later checkpoint replaces the small files, so they are fetched while they are sure to be there.
+        let mut order: Vec<_> = (0..manifest.files.len()).collect();
+        order.sort_by_key(|&index| manifest.files[index].name.ends_with(".sst"));
+        let restores = stream::iter(order).map(|index| {
             let file = &manifest.files[index];
             restore_file(&folder, file, sizes.get(&file.object).copied(), dir.join(&file.name))
         });

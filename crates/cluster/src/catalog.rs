@@ -14,6 +14,7 @@ use crate::{members, placement, shards};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
+const MOST_RECEIPTS: usize = 10_000;
 
 /// A catalog with nothing but the built-in namespaces.
 pub fn empty(cluster_id: String) -> Catalog {
@@ -24,9 +25,11 @@ pub fn empty(cluster_id: String) -> Catalog {
 /// Applies a change that its writer made at `clock_ms`, and returns the catalog version that it brought about.
 /// A refused change leaves namespaces and tables as they were.
 pub fn apply(catalog: &mut Catalog, change: &Change, clock_ms: u64) -> Result<u64, Refusal> {
-    catalog.clock = catalog.clock.max(clock_ms);
+    // It moves even after a clock that ran ahead, since region ids come from it.
+    catalog.clock = (catalog.clock + 1).max(clock_ms);
     let now = catalog.clock;
     catalog.receipts.retain(|receipt| receipt.clock + RECEIPT_MS >= now);
+    catalog.receipts.drain(..catalog.receipts.len().saturating_sub(MOST_RECEIPTS));
     if let Some(receipt) = catalog.receipts.iter().find(|receipt| receipt.nonce == change.nonce) {
         return receipt.refusal.clone().map_or(Ok(receipt.version), Err);
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use seiwal_log::Partition;
 use seiwal_model::change::Action;
-use seiwal_model::{Rows, Shard};
+use seiwal_model::{Rows, Shard, TableName};
 use seiwal_store::Applier;
 
 use crate::context::Context;
@@ -16,8 +16,14 @@ use crate::shard::{fork, usable_checkpoint};
 use crate::{Config, DataDir, Fault, Surroundings};
 
 /// Adopts each partition that does not match the directory, creating those that are missing, and says what it did.
-/// Writes that were only in the lost part of a log are gone.
-pub async fn adopt(config: Config, dir: DataDir, surroundings: Surroundings) -> Result<Vec<String>, Fault> {
+/// Writes that were only in the lost part of a log are gone. A replica that may merely be behind another is left
+/// alone, unless its table is in `forced`.
+pub async fn adopt(
+    config: Config,
+    dir: DataDir,
+    surroundings: Surroundings,
+    forced: &[String],
+) -> Result<Vec<String>, Fault> {
     let dir = Arc::new(dir);
     let mut report = Vec::new();
     if dir.load_catalog()?.is_none() {
@@ -25,7 +31,7 @@ pub async fn adopt(config: Config, dir: DataDir, surroundings: Surroundings) -> 
     }
     let mut control = match Control::open(&config, &dir, &surroundings).await {
         Err(Fault::Mismatch(cause)) => {
-            report.push(cause);
+            report.push(format!("adopted {cause}"));
             Control::refound(&config, &dir, &surroundings).await?
         }
         other => other?,
@@ -34,19 +40,21 @@ pub async fn adopt(config: Config, dir: DataDir, surroundings: Surroundings) -> 
     let context = Context::new(config, dir, surroundings, &catalog.cluster_id);
     for (table, shard) in catalog.shards() {
         let name = format!("table {}", table.schema().table_name());
-        let adopted = adopt_shard(&context, &mut control, shard, &table.rows_of(shard)).await;
-        report.extend(adopted.map_err(|fault| fault.of(&name))?.map(|cause| format!("{name}: {cause}")));
+        let is_forced = forced.iter().any(|forced| TableName::parse(forced) == table.schema().table_name());
+        let done = adopt_shard(&context, &mut control, shard, &table.rows_of(shard), is_forced).await;
+        report.extend(done.map_err(|fault| fault.of(&name))?.map(|(verb, cause)| format!("{verb} {name}: {cause}")));
     }
     Ok(report)
 }
 
-/// Returns what was wrong, if anything was.
+/// Returns what it did and what was wrong, if anything was.
 async fn adopt_shard(
     context: &Context,
     control: &mut Control,
     shard: &Shard,
     rows: &Rows,
-) -> Result<Option<String>, Fault> {
+    is_forced: bool,
+) -> Result<Option<(&'static str, String)>, Fault> {
     let (me, empty) = (context.peers.me, context.dir.scratch());
     let path = match context.dir.replica(shard.id) {
         Some(path) => path,
@@ -60,6 +68,9 @@ async fn adopt_shard(
     if follower.is_overtaken && is_restorable(context, shard, &*follower.partition).await? {
         return Ok(None);
     }
+    if follower.is_overtaken && !is_forced && shard.replicas.iter().any(|&node| node != me) {
+        return Ok(Some(("skipped", format!("{cause}, but another node may have them (see --force)"))));
+    }
 
     let id = fastrand::u64(1..);
     let files = fork(context, follower.machine.store(), cursor_at_end(&*follower.partition).await?, rows)?;
@@ -68,7 +79,7 @@ async fn adopt_shard(
     let incarnation = incarnation_bytes(&*follower.partition);
     let heir = Shard { id, incarnation, partition: shard.partition, replicas, parent: shard.id, ..Shard::default() };
     control.change(None, Action::Adopt(heir)).await?.map_err(|refusal| Fault::Lasting(refusal.text))?;
-    control.save().map(|()| Some(cause))
+    control.save().map(|()| Some(("adopted", cause)))
 }
 
 /// Whether a checkpoint covers what was trimmed, so that this replica is merely behind.

@@ -32,6 +32,29 @@ impl Node {
         tokio::join!(self.tend_members(), self.tend_splits(), self.tend_stores(archive), self.split_when_due());
     }
 
+    /// Returns if another process takes this one's place. This one must then stop, or the two would fight for ever.
+    pub async fn displaced(&self) -> Fault {
+        loop {
+            if let Some(text) = self.usurper(&self.routes.load().catalog) {
+                return Fault::Lasting(text);
+            }
+            sleep(ROUND).await;
+        }
+    }
+
+    fn usurper(&self, catalog: &Catalog) -> Option<String> {
+        let (me, address) = (self.context.peers.me, self.context.config.member().address());
+        catalog.up_members().find_map(|(&id, member)| match (id == me, member.address() == address) {
+            (true, false) => {
+                Some(format!("the node at {} has joined with a copy of this data directory", member.address()))
+            }
+            (false, true) => {
+                Some(format!("another node has joined as {address}; give each its own --advertise or --port"))
+            }
+            _ => None,
+        })
+    }
+
     async fn tend_members(&self) {
         let (peers, config) = (&self.context.peers, &self.context.config);
         let mut missed: BTreeMap<u64, (Member, Instant)> = BTreeMap::new();
@@ -39,15 +62,10 @@ impl Node {
         loop {
             sleep(ROUND).await;
             let catalog = self.routes.load().catalog.clone();
-            let mut actions = Vec::new();
-            match catalog.members.get(&peers.me) {
-                Some(listed) if !listed.is_down && listed.address() != config.member().address() => {
-                    let text = format!("the node at {} has a copy of this node's data directory", listed.address());
-                    complaints.note("cannot join the cluster", Err::<(), _>(Fault::Lasting(text)));
-                    continue;
-                }
-                _ => actions.extend(join(&catalog, peers.me, config).filter(|_| !peers.is_leaving())),
+            if self.usurper(&catalog).is_some() {
+                continue;
             }
+            let mut actions = Vec::from_iter(join(&catalog, peers.me, config).filter(|_| !peers.is_leaving()));
 
             let is_missed = |id| peers.get(id).is_some_and(|peer| !peer.liveness().is_up());
             missed.retain(|id, (member, _)| is_missed(*id) && catalog.members.get(id) == Some(member));
@@ -79,8 +97,10 @@ impl Node {
                     let holders = child.holders();
                     let mut assigned = holders.0.iter().filter(|holder| holder.is_assigned);
                     let is_down = |node| routes.catalog.members.get(&node).is_none_or(|member| member.is_down);
+                    // Without a checkpoint, the parent's files on a node that is down are the second copy.
                     holders.owner().is_some()
-                        && assigned.all(|holder| is_down(holder.node) || holder.is_ready())
+                        && assigned
+                            .all(|holder| holder.is_ready() || (is_down(holder.node) && holders.has_checkpoint()))
                         && (holders.has_checkpoint() || self.context.checkpoints.is_none())
                 };
                 if !placement.is_parent {

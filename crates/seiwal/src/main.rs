@@ -41,7 +41,13 @@ enum Command {
 enum LogCommand {
     /// Keep the rows on disk and go on with a log that was trimmed, truncated or replaced. Writes that this node has
     /// not applied are given up
-    Adopt(Flags),
+    Adopt {
+        #[command(flatten)]
+        flags: Flags,
+        /// Adopt this table even where other nodes may have later rows, which are then lost
+        #[arg(long, value_name = "TABLE")]
+        force: Vec<String>,
+    },
 }
 
 #[tokio::main]
@@ -54,7 +60,7 @@ async fn main() -> ExitCode {
     let result = match cli.command {
         Command::Serve(flags) => serve::serve(flags).await,
         Command::Status(args) => status::run(args).await,
-        Command::Log(LogCommand::Adopt(flags)) => serve::adopt(flags).await,
+        Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(flags, &force).await,
     };
     if let Err(error) = &result {
         eprintln!("error: {error:#}");

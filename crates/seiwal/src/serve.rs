@@ -58,20 +58,21 @@ pub(crate) async fn serve(flags: Flags) -> Result<()> {
         tracing::info!("stopping");
         node.leave().await;
     };
-    tokio::select! {
-        () = node.serve(rpc, zookeeper) => {}
-        () = leave => {}
-    }
+    let result = tokio::select! {
+        () = node.serve(rpc, zookeeper) => Ok(()),
+        () = leave => Ok(()),
+        fault = node.displaced() => Err(fault.into()),
+    };
     node.stop().await;
-    Ok(())
+    result
 }
 
-pub(crate) async fn adopt(flags: Flags) -> Result<()> {
+pub(crate) async fn adopt(flags: Flags, forced: &[String]) -> Result<()> {
     let settings = flags.resolve()?;
     let (dir, surroundings) = open(&settings).await?;
-    let adopted = seiwal_node::adopt(settings.node, dir, surroundings).await?;
-    for cause in &adopted {
-        println!("adopted {cause}");
+    let adopted = seiwal_node::adopt(settings.node, dir, surroundings, forced).await?;
+    for line in &adopted {
+        println!("{line}");
     }
     if adopted.is_empty() {
         println!("the log matches the data directory; nothing to adopt");

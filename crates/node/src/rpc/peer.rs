@@ -9,11 +9,11 @@ use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
 
 use super::{Call, Reply};
-use crate::Node;
 use crate::changes::wait_until;
 use crate::dispatch::Reach;
 use crate::routes::Routes;
 use crate::shard::not_owner;
+use crate::{Fault, Node};
 
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
     let node = call.node;
@@ -61,7 +61,14 @@ async fn obey(call: &Call<'_>, request: ShardCall) -> Result<ShardReply, Excepti
     match request.order.ok_or_else(|| Exception::unsupported("this order"))? {
         Order::Write(batch) => {
             let outcomes = call.node.write(&placement, batch.mutations, Reach::Here, call.deadline).await?;
-            Ok(ShardReply { outcomes: outcomes.into_iter().collect::<Result<_, _>>()?, ..ShardReply::default() })
+            let has_begun = outcomes.first().is_some_and(Result::is_ok);
+            // As a miss, a batch that was cut short is sent again under the same numbers, and keeps its first answers.
+            let again =
+                |fault: Fault| if has_begun && fault.is_passing() { Fault::NotOwner(fault.to_string()) } else { fault };
+            Ok(ShardReply {
+                outcomes: outcomes.into_iter().collect::<Result<_, _>>().map_err(again)?,
+                ..ShardReply::default()
+            })
         }
         order => Ok(placement.owned().ok_or_else(not_owner)?.obey(order, call.deadline).await?),
     }

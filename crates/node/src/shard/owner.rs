@@ -35,6 +35,10 @@ pub(super) async fn lead(shard: &Shard, inbox: &mut Inbox, follower: &mut Follow
         other => other.map(drop),
     };
     shard.step_down();
+    if result.is_err() {
+        // Catching up clears the fault that it may have reported.
+        follower.stop_tailing();
+    }
     result.or_else(|fault| if matches!(fault, Fault::NotOwner(_)) { Ok(()) } else { Err(fault) })
 }
 
@@ -222,6 +226,8 @@ impl Owner<'_> {
             Ok(_) if self.shard.context.log.is_exclusive() => self.shard.lease.hold_for_ever(),
             Ok(_) => self.shard.lease.renew(sent),
             Err(Fault::NotOwner(_)) => self.shard.step_down(),
+            // This may be the only node that cannot reach the log, and no other claims a shard that has an owner.
+            Err(Fault::Passing(_)) if !self.shard.context.peers.up().is_empty() => self.shard.step_down(),
             Err(_) => {}
         }
         result.map_err(|fault| fault.of(&self.shard.name))

@@ -121,13 +121,20 @@ pub(super) async fn fetch(shard: &Shard, partition: &dyn Partition) -> Result<Sc
     Err(fault.unwrap_or(if may_come { Fault::Passing(text) } else { Fault::Mismatch(text) }))
 }
 
+/// If the checkpoint is replaced meanwhile, it goes on with the next, and keeps the files that they share.
 async fn restore(shard: &Shard, trimmed: Option<Position>) -> Result<Option<Scratch>, Fault> {
-    let context = &shard.context;
-    let manifest = usable_checkpoint(context, &shard.plan().entry, trimmed).await?;
-    let (Some(store), Some(manifest)) = (&context.checkpoints, manifest) else { return Ok(None) };
-    tracing::info!("{}: restoring a checkpoint of {} bytes", shard.name, manifest.bytes());
-    shard.recover();
-    let files = context.dir.scratch();
-    store.restore(&manifest, files.path()).await?;
-    Ok(Some(files))
+    let (context, files, mut failed) = (&shard.context, shard.context.dir.scratch(), None);
+    loop {
+        let manifest = usable_checkpoint(context, &shard.plan().entry, trimmed).await?;
+        let (Some(store), Some(manifest)) = (&context.checkpoints, manifest) else { return Ok(None) };
+        if let Some((_, error)) = failed.take_if(|(cursor, _)| *cursor == manifest.cursor()) {
+            return Err(Fault::from(error));
+        }
+        tracing::info!("{}: restoring a checkpoint of {} bytes", shard.name, manifest.bytes());
+        shard.recover();
+        match store.restore(&manifest, files.path()).await {
+            Ok(()) => return Ok(Some(files)),
+            Err(error) => failed = Some((manifest.cursor(), error)),
+        }
+    }
 }

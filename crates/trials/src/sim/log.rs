@@ -162,8 +162,9 @@ impl Partition for Handle {
     async fn append(&self, record: Bytes) -> Result<Appended, AppendError> {
         let (last, mishap) = (self.last.lock().take(), fastrand::u16(..MISHAP));
         let lost = || Error::Unavailable("the connection to the log broke".to_owned());
+        let was_cut = self.access.net.is_cut(self.access.node, Party::Broker(0));
         let arrived = self.access.travel().await;
-        if mishap == 0 {
+        if mishap == 0 || (was_cut && arrived.is_err()) {
             return Err(AppendError::Rejected(lost()));
         }
         if arrived.is_err() || mishap == 1 {

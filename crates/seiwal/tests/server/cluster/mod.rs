@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use seiwal_testkit::{Dialogue, Fleet, Kafka, SeiwalOptions, ShardStatus, Status};
 
-use crate::support::{BINARY, Backend, Log, Table, assert_no_panic, cluster_name, java};
+use crate::support::{BINARY, Backend, Log, Table, assert_no_panic, cluster_name, identity, java};
 
 /// For all tests that leave the brokers running.
 fn kafka() -> &'static Kafka {
@@ -57,6 +57,10 @@ impl Cluster {
     fn await_owner(&self, node: usize) {
         let address = Some(self[node].rpc_address().to_string());
         self.await_status(node, |status| status.shards[0].owner == address).unwrap();
+    }
+
+    fn log_arguments(&self) -> Vec<String> {
+        identity(&self.backend, &self.name).into()
     }
 
     fn log(&self) -> Log {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use seiwal_testkit::{Status, run};
+use seiwal_testkit::{Seiwal, SeiwalOptions, Status, run};
 
 use super::Cluster;
 use crate::support::requests::{key, noise, value};
-use crate::support::{Table, assert_names, eventually, failure_of, seiwal};
+use crate::support::{BINARY, HANG, Table, assert_names, eventually, failure_of, seiwal};
 
 #[test]
 fn nodes_that_join_take_their_share() {
@@ -79,4 +79,37 @@ fn a_shard_that_outgrows_its_limit_splits_and_its_log_goes() {
     }
     let log = cluster.log();
     eventually("the parent's topic is deleted", || !log.has(&parent));
+}
+
+#[test]
+fn a_node_exits_when_a_copy_of_it_joins() {
+    let mut cluster = Cluster::start(2, &[]);
+    let copy = tempfile::tempdir().unwrap();
+    std::fs::copy(cluster[0].data_dir().join("identity"), copy.path().join("identity")).unwrap();
+    let args = cluster.log_arguments();
+    let _copy =
+        Seiwal::serve_with(BINARY, SeiwalOptions { data: Some(copy.path().into()), args, ..Default::default() })
+            .unwrap();
+    assert_eq!(cluster[0].await_exit(HANG).unwrap().code(), Some(1));
+    assert_names(cluster[0].log(), &["with a copy of this data directory"]);
+}
+
+#[test]
+fn adoption_leaves_alone_a_replica_that_is_merely_behind() {
+    let mut cluster = Cluster::start(2, &["--flush-after=1s", "--replace-after=1s"]);
+    cluster.create(&[], &[]);
+    cluster[1].stop().unwrap();
+    cluster.table(0).fill(0..100);
+    let shard = cluster.log().shard("t");
+    eventually("the log is trimmed", || shard.bounds().trimmed.is_some_and(|trimmed| trimmed.0 > 50));
+
+    let mut adopt = seiwal(&["log", "adopt", "--data"]);
+    assert_names(
+        run(adopt.arg(cluster[1].data_dir()).args(cluster.log_arguments())).unwrap(),
+        &["skipped table t", "--force"],
+    );
+    cluster[1].start().unwrap();
+    cluster.await_rest().unwrap();
+    cluster[0].kill().unwrap();
+    cluster.table(1).assert_holds(0..100);
 }

@@ -18,7 +18,7 @@ pub(crate) use connection::Connection;
 pub(crate) use java::{JAVA_SOURCES, java};
 pub(crate) use load::Load;
 pub(crate) use partition::{Log, Partition};
-pub(crate) use rig::{BINARY, Rig, assert_no_panic, cluster_name, failure_of, seiwal};
+pub(crate) use rig::{BINARY, Rig, assert_no_panic, cluster_name, failure_of, identity, seiwal};
 pub(crate) use scanner::Scanner;
 pub(crate) use stranger::Stranger;
 pub(crate) use table::Table;

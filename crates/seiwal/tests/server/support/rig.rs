@@ -90,7 +90,8 @@ impl Rig {
     }
 }
 
-fn identity(backend: &Backend, cluster: &str) -> [String; 2] {
+/// The arguments that name a cluster.
+pub(crate) fn identity(backend: &Backend, cluster: &str) -> [String; 2] {
     let log = match backend {
         Backend::Embedded => "embedded".to_owned(),
         Backend::Kafka(brokers) => format!("kafka://{brokers}"),
