@@ -44,14 +44,16 @@ impl Node {
 
     fn usurper(&self, catalog: &Catalog) -> Option<String> {
         let (me, address) = (self.context.peers.me, self.context.config.member().address());
-        catalog.up_members().find_map(|(&id, member)| match (id == me, member.address() == address) {
-            (true, false) => {
-                Some(format!("the node at {} has joined with a copy of this data directory", member.address()))
+        catalog.members.iter().filter(|(_, member)| !member.is_down).find_map(|(&id, member)| {
+            match (id == me, member.address() == address) {
+                (true, false) => {
+                    Some(format!("the node at {} has joined with a copy of this data directory", member.address()))
+                }
+                (false, true) => {
+                    Some(format!("another node has joined as {address}; give each its own --advertise or --port"))
+                }
+                _ => None,
             }
-            (false, true) => {
-                Some(format!("another node has joined as {address}; give each its own --advertise or --port"))
-            }
-            _ => None,
         })
     }
 

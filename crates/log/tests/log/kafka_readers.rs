@@ -90,14 +90,15 @@ async fn many_readers_share_few_threads(log: &Arc<KafkaLog>) {
         }
     };
     let mut shards = all(0..250, open).await;
-    for round in 0..2 {
+    for round in 0..4 {
         shards = all(shards, |(i, partition, mut readers)| async move {
+            // Some readers change consumers while records for others are waiting.
+            sleep(LULL.mul_f64(fastrand::f64())).await;
             let entry = append(&partition, record(i + round, 100)).await;
             for reader in &mut readers {
                 assert_eq!(next(reader).await.unwrap(), entry);
             }
             assert_eq!(partition.audit().await.unwrap(), partition.incarnation());
-            sleep(LULL).await;
             (i, partition, readers)
         })
         .await;

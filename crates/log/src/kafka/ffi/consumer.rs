@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::time::{Duration, Instant};
 use std::{ptr, slice};
 
 use rdkafka::ClientConfig;
@@ -9,11 +10,16 @@ use rdkafka::bindings as sys;
 
 use super::{Client, Code, Failure, Owned, last_failure, text};
 
+/// By then a fetch that was under way has been answered or given up.
+const SETTLED: Duration = Duration::from_secs(10);
+
 type Wake = Box<dyn Fn() + Send + Sync>;
 
 /// Dropping it blocks. Its fields are in the order in which they must go.
 pub(in crate::kafka) struct Consumer {
     followed: HashMap<String, Owned<sys::rd_kafka_topic_t>>,
+    /// The own queues of partitions that are no longer followed, and since when.
+    stopped: HashMap<String, (Owned<sys::rd_kafka_queue_t>, Instant)>,
     queue: Owned<sys::rd_kafka_queue_t>,
     client: Client,
     /// Boxed twice, so that a thin pointer reaches it.
@@ -51,13 +57,14 @@ impl Consumer {
         unsafe {
             let queue = Owned::new(sys::rd_kafka_queue_new(client.get()), sys::rd_kafka_queue_destroy)?;
             sys::rd_kafka_queue_cb_event_enable(queue.get(), Some(call), ptr::from_ref(&*wake).cast_mut().cast());
-            Ok(Self { followed: HashMap::new(), queue, client, _wake: wake })
+            Ok(Self { followed: HashMap::new(), stopped: HashMap::new(), queue, client, _wake: wake })
         }
     }
 
     /// Fetches partition 0 of a topic from `offset`, starting with the next request to its leader.
     pub(in crate::kafka) fn follow(&mut self, name: &str, offset: u64) -> Result<(), Failure> {
         self.unfollow(name);
+        self.stopped.remove(name);
         // SAFETY: the topic is dropped before the client, and the queue is alive.
         unsafe {
             let topic = self.client.topic(name)?;
@@ -77,9 +84,13 @@ impl Consumer {
         unsafe {
             let own = sys::rd_kafka_queue_get_partition(self.client.get(), sys::rd_kafka_topic_name(topic.get()), 0);
             sys::rd_kafka_consume_stop(topic.get(), 0);
-            // The answer to a fetch that is under way would stay in the partition's own queue. Polling discards it.
             if let Ok(own) = Owned::new(own, sys::rd_kafka_queue_destroy) {
-                sys::rd_kafka_queue_forward(own.get(), self.queue.get());
+                self.stopped.insert(name.to_owned(), (own, Instant::now()));
+            }
+            // The answer to a fetch that was under way stays in the partition's own queue. That must not be forwarded
+            // to the shared one, which librdkafka would then empty when it drops the partition.
+            for (_, (own, _)) in self.stopped.extract_if(|_, (_, since)| since.elapsed() > SETTLED) {
+                while Owned::new(sys::rd_kafka_consume_queue(own.get(), 0), sys::rd_kafka_message_destroy).is_ok() {}
             }
         }
     }
