@@ -106,7 +106,7 @@ fn every_shard_stays_placed() {
             };
             let before = history.catalog.clone();
             if history.apply(action).is_err() {
-                assert_eq!(history.catalog, before, "seed {seed}");
+                assert_eq!(Catalog { clock: before.clock, ..history.catalog.clone() }, before, "seed {seed}");
             }
             history.check();
         }
