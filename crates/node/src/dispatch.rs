@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use seiwal_client::rpc::{Numbering, Ticket};
 use seiwal_model::shard_call::Order;
 use seiwal_model::{Batch, Liveness, Mutation, Role, ShardCall, ShardReply};
 use seiwal_wire::frame::Payload;
@@ -100,39 +100,14 @@ impl<'n> Search<'n> {
     }
 }
 
-/// Numbers the mutations that this node forwards to one shard, so that sending them again is safe.
-#[derive(Default)]
-pub(crate) struct Writer(Mutex<Numbers>);
-
-#[derive(Default)]
-struct Numbers {
-    id: u64,
-    last: u64,
-    /// The batches that have not been answered. Each that never lands leaves a gap for the shard to remember.
-    open: u32,
-}
-
-impl Writer {
-    const MOST_OPEN: u32 = 1024;
-
-    /// Returns the writer's id.
-    fn number(&self, mutations: &mut [(Mutation, usize)]) -> u64 {
-        let mut numbers = self.0.lock();
-        if numbers.id == 0 || numbers.open >= Self::MOST_OPEN {
-            *numbers = Numbers { id: fastrand::u64(1..), ..Numbers::default() };
-        }
-        numbers.open += 1;
-        for (mutation, _) in mutations {
-            numbers.last += 1;
-            (mutation.writer, mutation.sequence) = (numbers.id, numbers.last);
-        }
-        numbers.id
+/// Numbers the mutations whose client has not, so that sending them again is safe.
+fn number(numbering: &Arc<Numbering>, pending: &mut Pending) -> Ticket {
+    let bare: Vec<_> = pending.mutations.iter_mut().filter(|(mutation, _)| mutation.writer == 0).collect();
+    let ticket = numbering.take(bare.len());
+    for (sequence, (mutation, _)) in (ticket.first..).zip(bare) {
+        (mutation.writer, mutation.sequence) = (ticket.writer, sequence);
     }
-
-    fn settle(&self, id: u64) {
-        let mut numbers = self.0.lock();
-        numbers.open -= u32::from(numbers.id == id);
-    }
+    ticket
 }
 
 impl Node {
@@ -145,7 +120,7 @@ impl Node {
         deadline: Instant,
     ) -> Result<Outcomes, Exception> {
         let mut pending = Pending::new(&self.context, mutations)?;
-        let (mut search, mut writer) = (Search::new(self, placement, reach, deadline), None);
+        let (mut search, mut ticket) = (Search::new(self, placement, reach, deadline), None);
         let outcomes = loop {
             match search.next().await? {
                 Target::Local(shard) => match shard.write(pending, deadline).await? {
@@ -155,7 +130,7 @@ impl Node {
                 // Its caller may have given up long ago and written something newer, which this must not overwrite.
                 Target::Remote(_) if self.context.peers.has_paused() => return Err(not_owner().into()),
                 Target::Remote(peer) => {
-                    writer.get_or_insert_with(|| placement.writer.number(&mut pending.mutations));
+                    ticket.get_or_insert_with(|| number(&placement.numbering, &mut pending));
                     let mutations = pending.mutations.iter().map(|(mutation, _)| mutation.clone()).collect();
                     let order = Order::Write(Batch { table: placement.schema.table, mutations });
                     let result = Box::pin(self.send(&peer, placement, order, deadline)).await;
@@ -165,7 +140,7 @@ impl Node {
                 }
             }
         };
-        writer.inspect(|&id| placement.writer.settle(id));
+        ticket.into_iter().for_each(Ticket::settle);
         Ok(outcomes)
     }
 

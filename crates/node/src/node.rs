@@ -7,7 +7,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use seiwal_client::Socket;
+use seiwal_client::rpc::Socket;
 use seiwal_model::{Liveness, Role};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;

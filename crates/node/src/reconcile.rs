@@ -122,7 +122,7 @@ impl Node {
                 None => Shard::start(context, plan),
             }
         });
-        let writer = old.map(|old| old.writer.clone()).unwrap_or_default();
+        let numbering = old.map(|old| old.numbering.clone()).unwrap_or_default();
         Placement {
             context: context.clone(),
             entry: entry.clone(),
@@ -130,7 +130,7 @@ impl Node {
             schema: schema.clone(),
             is_parent,
             local,
-            writer,
+            numbering,
         }
     }
 }

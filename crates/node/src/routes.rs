@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use seiwal_client::rpc::Numbering;
 use seiwal_cluster::ownership::Holders;
 use seiwal_model::{Catalog, Cursor, Rows, Schema, Table, printable};
 use seiwal_wire::region::Region;
 use seiwal_wire::{Class, Exception, pb};
 
 use crate::context::Context;
-use crate::dispatch::Writer;
 use crate::rpc::Meta;
 use crate::shard::Shard;
 
@@ -25,7 +25,8 @@ pub(crate) struct Placement {
     pub(crate) is_parent: bool,
     /// This node's replica.
     pub(crate) local: Option<Arc<Shard>>,
-    pub(crate) writer: Arc<Writer>,
+    /// For the mutations that this node forwards.
+    pub(crate) numbering: Arc<Numbering>,
 }
 
 impl Placement {

@@ -6,7 +6,7 @@ use std::io;
 use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
-use seiwal_client::Socket;
+use seiwal_client::rpc::Socket;
 use tokio::net::TcpStream;
 use tokio::runtime::{Handle, RuntimeFlavor};
 

@@ -69,6 +69,14 @@ impl Seiwal {
         Self::serve_with(binary, SeiwalOptions::default())
     }
 
+    /// The same with the binary that `cargo build` or `cargo test --workspace` has made, for other crates' examples.
+    pub fn serve_built() -> Result<Self> {
+        let mut metadata = Command::new(env!("CARGO"));
+        metadata.current_dir(env!("CARGO_MANIFEST_DIR")).args(["metadata", "--format-version=1", "--no-deps"]);
+        let metadata: serde_json::Value = serde_json::from_str(&crate::run(&mut metadata)?)?;
+        Self::serve(Path::new(metadata["target_directory"].as_str().unwrap_or_default()).join("debug/seiwal"))
+    }
+
     /// Runs `binary` and returns when it is ready. If it exits first, the error holds the end of its output.
     pub fn serve_with(binary: impl Into<PathBuf>, options: SeiwalOptions) -> Result<Self> {
         let dir = TempDir::with_prefix("seiwal-node-")?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use seiwal_client::{Connection, Error};
+use seiwal_client::rpc::{Connection, Error};
 use seiwal_model::Status;
 use seiwal_node::World;
 use seiwal_wire::frame::Payload;

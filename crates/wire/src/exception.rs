@@ -38,6 +38,13 @@ classes! {
     RegionMoved = "exceptions.RegionMovedException", true;
     /// The client drops the location.
     ServerStopped = "regionserver.RegionServerStoppedException", true;
+    // Only HBase sends these six.
+    RegionOpening = "exceptions.RegionOpeningException", true;
+    ServerStarting = "ipc.ServerNotRunningYetException", true;
+    ServerAborted = "regionserver.RegionServerAbortedException", true;
+    QueueFull = "CallQueueTooBigException", true;
+    Dropped = "CallDroppedException", true;
+    Throttled = "quotas.RpcThrottlingException", true;
     UnknownRegion = "UnknownRegionException", false;
     WrongRegion = "regionserver.WrongRegionException", true;
     /// The client backs off, and keeps the location.
@@ -101,6 +108,7 @@ impl Exception {
     pub fn from_java(name: &str, text: &str) -> Self {
         match Class::ALL.iter().find(|class| class.java_name() == name) {
             Some(class) => class.because(text),
+            None if text.starts_with(name) => Self::invalid(text),
             None => Self::invalid(format!("{name}: {text}")),
         }
     }
@@ -109,6 +117,12 @@ impl Exception {
 impl From<Exception> for pb::Named {
     fn from(exception: Exception) -> Self {
         Self { name: exception.class.java_name().to_owned(), value: Some(exception.text.into()) }
+    }
+}
+
+impl From<pb::Named> for Exception {
+    fn from(named: pb::Named) -> Self {
+        Self::from_java(&named.name, &String::from_utf8_lossy(named.value()))
     }
 }
 

@@ -11,7 +11,8 @@ use crate::Exception;
 use crate::pb::{Named, filters};
 use crate::query::bound;
 
-const PACKAGE: &str = "org.apache.hadoop.hbase.filter.";
+/// Of HBase's own filters and comparators.
+pub const PACKAGE: &str = "org.apache.hadoop.hbase.filter.";
 const MOST_NESTED_LISTS: usize = 64;
 
 /// The class's simple name if it is one of HBase's own, and the object's state.

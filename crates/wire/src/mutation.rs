@@ -9,7 +9,14 @@ use crate::{Class, Exception, attribute, cells, filter, pb};
 /// The timestamp by which a client leaves the choice to the server.
 const LATEST: i64 = i64::MAX;
 
-/// One atomic mutation of a row, from its parts and their shares of the cell block. It has no writer yet.
+const NUMBER: &str = "seiwal.number";
+
+/// The attribute by which a client gives a mutation its writer and sequence number, so that a repeat is dropped.
+pub fn numbered(writer: u64, sequence: u64) -> pb::Named {
+    pb::Named { name: NUMBER.to_owned(), value: Some([writer, sequence].map(u64::to_be_bytes).concat().into()) }
+}
+
+/// One atomic mutation of a row, from its parts and their shares of the cell block.
 pub fn build(
     schema: &Schema,
     parts: &[(&pb::Mutation, &Bytes)],
@@ -44,6 +51,11 @@ pub fn build(
         add_inline_edits(schema, part, &mut edits)?;
         if let Some(nonce) = part.nonce.filter(|&nonce| nonce != 0) {
             mutation.nonce.get_or_insert(Nonce { group: nonce_group, nonce });
+        }
+        if let Some(number) = attribute(&part.attributes, NUMBER) {
+            let wrong = |_| Exception::invalid(format!("the attribute {NUMBER} must have 16 bytes"));
+            let number = u128::from_be_bytes(number.try_into().map_err(wrong)?);
+            (mutation.writer, mutation.sequence) = ((number >> 64) as u64, number as u64);
         }
         mutation.steps.push(step(part, edits)?);
     }

@@ -21,6 +21,10 @@ pub fn with_magic(message: &impl Message) -> Vec<u8> {
     [MAGIC, &message.encode_to_vec()[..]].concat()
 }
 
+pub fn without_magic<M: Message + Default>(bytes: &[u8]) -> Option<M> {
+    M::decode(bytes.strip_prefix(MAGIC)?).ok()
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub table: TableName,
@@ -40,7 +44,7 @@ impl Region {
     /// The region that a row of `hbase:meta` describes, unless the row is a table's.
     pub fn in_meta_row(row: &pb::Row) -> Option<Self> {
         let cell = row.cells.iter().find(|cell| cell.qualifier() == b"regioninfo")?;
-        pb::RegionInfo::decode(cell.value().strip_prefix(MAGIC)?).ok().map(Self::from)
+        without_magic::<pb::RegionInfo>(cell.value()).map(Self::from)
     }
 
     pub fn contains(&self, row: &[u8]) -> bool {

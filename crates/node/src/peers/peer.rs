@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use seiwal_client::{Connection, Error};
+use seiwal_client::rpc::{Connection, Error};
 use seiwal_cluster::ownership::Holder;
 use seiwal_model::{Heartbeat, HeartbeatCall, Liveness, Member, Report};
 use seiwal_wire::frame::Payload;

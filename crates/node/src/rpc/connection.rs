@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use prost::Message;
-use seiwal_client::Socket;
+use seiwal_client::rpc::Socket;
 use seiwal_model::printable;
 use seiwal_wire::cells::KEY_VALUE_CODEC;
 use seiwal_wire::frame::{self, NO_CALL, PREAMBLE, Payload};

@@ -9,7 +9,10 @@ use super::{Call, Reply};
 pub(super) fn answer(call: &Call<'_>) -> Reply {
     let (context, server) = (&call.node.context, call.node.context.peers.front());
     Ok(match &call.method[..] {
-        b"GetClusterId" => Payload::of(&pb::Text { value: call.node.routes.load().catalog.cluster_id.clone() }),
+        b"GetClusterId" => Payload::of(&pb::ClusterId {
+            id: Some(call.node.routes.load().catalog.cluster_id.clone()),
+            is_seiwal: Some(true),
+        }),
         b"GetActiveMaster" => Payload::of(&pb::Servers { servers: vec![server] }),
         b"GetBootstrapNodes" => Payload::of(&pb::Servers { servers: context.peers.live_servers() }),
         b"GetMasters" => {

@@ -180,7 +180,7 @@ impl Owner<'_> {
                 size += bytes;
                 mutations.push(mutation);
             }
-            // Those that were forwarded have their numbers.
+            // Some have numbers from their client, or from the node that forwarded them.
             let mut sequence = self.sequence;
             for mutation in mutations.iter_mut().filter(|mutation| mutation.writer == 0) {
                 sequence += 1;

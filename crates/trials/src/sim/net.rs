@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use seiwal_client::Socket;
+use seiwal_client::rpc::Socket;
 use seiwal_node::World;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::mpsc;

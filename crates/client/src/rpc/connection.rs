@@ -54,7 +54,8 @@ impl Connection {
     /// Without `uses_cell_blocks`, the cells of replies come inside their messages.
     pub fn new(socket: impl Socket, service: &str, uses_cell_blocks: bool) -> Self {
         let codec = uses_cell_blocks.then(|| KEY_VALUE_CODEC.to_owned());
-        let hello = pb::Hello { service: Some(service.to_owned()), codec, ..pb::Hello::default() };
+        let user = Some(pb::hello::User { name: "seiwal".to_owned() });
+        let hello = pb::Hello { user, service: Some(service.to_owned()), codec, ..pb::Hello::default() };
         let (calls, queue) = mpsc::unbounded_channel();
         let task = tokio::spawn(async move {
             let ((input, output), pending) = (tokio::io::split(socket), Pending::default());

@@ -1,0 +1,176 @@
+use bytes::Bytes;
+use prost::Message;
+use seiwal_model::TableName;
+use seiwal_wire::frame::Payload;
+use seiwal_wire::{Class, Exception, pb};
+
+use crate::client::address_of;
+use crate::retry::{Attempts, Failure};
+use crate::{Client, Error, Result, TableSchema, owned};
+
+// The state of a procedure.
+const UNKNOWN: i32 = 0;
+const FINISHED: i32 = 2;
+
+/// Creates, changes and lists tables and namespaces. A change is complete when its call returns. One that fails with
+/// [`Error::Unavailable`] may still be made.
+#[derive(Clone)]
+pub struct Admin {
+    pub(crate) client: Client,
+}
+
+fn name_of(table: &str) -> pb::TableName {
+    TableName::parse(table).into()
+}
+
+impl Admin {
+    /// The names of users' tables: all, or those that match a Java regular expression as a whole.
+    pub async fn tables(&self, pattern: Option<&str>) -> Result<Vec<String>> {
+        let call = pb::ListNamesCall { pattern: pattern.map(str::to_owned), ..Default::default() };
+        let reply: pb::TableNames = self.ask("GetTableNames", &call).await?;
+        Ok(reply.names.into_iter().map(|name| TableName::from(name).to_string()).collect())
+    }
+
+    /// The names of a namespace's tables, without the namespace.
+    pub async fn tables_in(&self, namespace: &str) -> Result<Vec<String>> {
+        let reply: pb::TableNames =
+            self.ask("ListTableNamesByNamespace", &pb::Text { value: namespace.to_owned() }).await?;
+        Ok(reply.names.into_iter().map(|name| name.name).collect())
+    }
+
+    /// `None` if there is no such table.
+    pub async fn describe(&self, table: &str) -> Result<Option<TableSchema>> {
+        let call = pb::ListSchemasCall { names: vec![name_of(table)], ..Default::default() };
+        Ok(self.ask::<pb::TableSchemas>("GetTableDescriptors", &call).await?.schemas.pop().map(TableSchema::read))
+    }
+
+    /// Whether the table serves reads and writes.
+    pub async fn is_enabled(&self, table: &str) -> Result<bool> {
+        let call = pb::TableNames { names: vec![name_of(table)] };
+        Ok(self.ask::<pb::TableStateReply>("GetTableState", &call).await?.state.value == 0)
+    }
+
+    /// Creates a table of one region.
+    pub async fn create_table(&self, schema: TableSchema) -> Result<()> {
+        self.create_split_table(schema, [""; 0]).await
+    }
+
+    /// Creates a table with a further region starting at each of `splits`.
+    pub async fn create_split_table(
+        &self,
+        schema: TableSchema,
+        splits: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<()> {
+        let mut splits: Vec<_> = splits.into_iter().map(owned).collect();
+        splits.sort_unstable();
+        self.change_two("CreateTable", schema.message().encode_to_vec(), splits).await
+    }
+
+    /// Replaces a table's schema. A family that is left out is deleted with its cells.
+    pub async fn modify_table(&self, schema: TableSchema) -> Result<()> {
+        let name = name_of(&schema.name).encode_to_vec();
+        self.change_two("ModifyTable", name, vec![schema.message().encode_to_vec().into()]).await
+    }
+
+    /// Stops it serving reads and writes.
+    pub async fn disable_table(&self, table: &str) -> Result<()> {
+        self.change_one("DisableTable", name_of(table).encode_to_vec()).await
+    }
+
+    /// Undoes [`disable_table`](Self::disable_table).
+    pub async fn enable_table(&self, table: &str) -> Result<()> {
+        self.change_one("EnableTable", name_of(table).encode_to_vec()).await
+    }
+
+    /// It must be disabled.
+    pub async fn delete_table(&self, table: &str) -> Result<()> {
+        self.change_one("DeleteTable", name_of(table).encode_to_vec()).await
+    }
+
+    /// Empties a disabled table, and enables it.
+    pub async fn truncate_table(&self, table: &str, keep_splits: bool) -> Result<()> {
+        let (nonce_group, nonce) = self.nonce();
+        let call = pb::TruncateCall { table: name_of(table), keep_splits: Some(keep_splits), nonce_group, nonce };
+        self.change("truncateTable", &call).await
+    }
+
+    /// Writes what the table holds in memory to its files. On HBase it needs 2.6.
+    pub async fn flush(&self, table: &str) -> Result<()> {
+        self.change_two("FlushTable", name_of(table).encode_to_vec(), Vec::new()).await
+    }
+
+    /// The names of all namespaces.
+    pub async fn namespaces(&self) -> Result<Vec<String>> {
+        Ok(self.ask::<pb::Texts>("ListNamespaces", &pb::Empty {}).await?.values)
+    }
+
+    /// Creates an empty one.
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let namespace = pb::Namespace { name: name.to_owned(), configuration: Vec::new() };
+        self.change_one("CreateNamespace", namespace.encode_to_vec()).await
+    }
+
+    /// It must have no tables.
+    pub async fn delete_namespace(&self, name: &str) -> Result<()> {
+        self.change_one("DeleteNamespace", name.into()).await
+    }
+
+    /// It makes a change safe to ask for again.
+    fn nonce(&self) -> (Option<u64>, Option<u64>) {
+        (Some(self.client.shared.nonce_group), Some(fastrand::u64(1..)))
+    }
+
+    async fn change_one(&self, method: &'static str, subject: Vec<u8>) -> Result<()> {
+        let (nonce_group, nonce) = self.nonce();
+        self.change(method, &pb::UnaryChange { subject: subject.into(), nonce_group, nonce }).await
+    }
+
+    async fn change_two(&self, method: &'static str, subject: Vec<u8>, objects: Vec<Bytes>) -> Result<()> {
+        let (nonce_group, nonce) = self.nonce();
+        self.change(method, &pb::BinaryChange { subject: subject.into(), objects, nonce_group, nonce }).await
+    }
+
+    async fn change(&self, method: &'static str, call: &impl Message) -> Result<()> {
+        let mut attempts = self.client.attempts();
+        let id: pb::Scalar = self.call(method, call, &mut attempts).await?;
+        loop {
+            let result: pb::ProcedureResult = self.call("getProcedureResult", &id, &mut attempts).await?;
+            if let Some(cause) = result.failure.and_then(|failure| failure.cause) {
+                return Err(Exception::from_java(cause.class(), cause.text()).into());
+            }
+            match result.state {
+                FINISHED => return Ok(()),
+                UNKNOWN if !self.client.shared.is_seiwal => {
+                    return Err(Error::invalid("the master has lost the procedure"));
+                }
+                _ => attempts.after(Class::PleaseHold.because("the change is still under way").into()).await?,
+            }
+        }
+    }
+
+    async fn ask<R: Message + Default>(&self, method: &'static str, call: &impl Message) -> Result<R> {
+        self.call(method, call, &mut self.client.attempts()).await
+    }
+
+    async fn call<R: Message + Default>(
+        &self,
+        method: &'static str,
+        call: &impl Message,
+        attempts: &mut Attempts,
+    ) -> Result<R> {
+        let (shared, payload) = (&self.client.shared, Payload::of(call));
+        loop {
+            let limit = attempts.limit();
+            let attempt = async {
+                let masters: pb::Servers = shared.discover("GetActiveMaster", limit).await?;
+                let master =
+                    masters.servers.first().ok_or_else(|| Failure::NotSent("there is no master".to_owned()))?;
+                Ok(shared.call(&address_of(master), "MasterService", method, payload.clone(), limit).await?.decode()?)
+            };
+            match attempt.await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => attempts.after(failure).await?,
+            }
+        }
+    }
+}

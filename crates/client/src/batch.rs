@@ -1,0 +1,217 @@
+//! Takes gets and writes to their regions: one call to each server at a time, until each has its answer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use seiwal_wire::frame::Payload;
+use seiwal_wire::mutation::numbered;
+use seiwal_wire::pb::{multi_call, multi_reply};
+use seiwal_wire::{Exception, pb};
+use tokio::time::Instant;
+
+use crate::mutation::accumulates;
+use crate::regions::{Location, Map};
+use crate::retry::Failure;
+use crate::rpc::Ticket;
+use crate::table::SERVICE;
+use crate::{Error, Mutation, Outcome, Result, Row, Table};
+
+pub(crate) enum Action {
+    Get(pb::Get),
+    Write(Mutation),
+}
+
+struct Job {
+    action: Action,
+    /// The number that tells its repeats from new writes.
+    ticket: Option<Ticket>,
+    may_have_landed: bool,
+    /// Why the last attempt failed.
+    cause: String,
+    result: Option<Result<Outcome>>,
+}
+
+/// The part of a call that is for one region.
+struct Group {
+    location: Arc<Location>,
+    jobs: Vec<usize>,
+    /// It is one write with a condition or several parts.
+    is_one_write: bool,
+}
+
+impl Job {
+    fn new(action: Action) -> Self {
+        let result = if let Action::Write(write) = &action { write.check().err().map(Err) } else { None };
+        Self { action, ticket: None, may_have_landed: false, cause: String::new(), result }
+    }
+
+    fn row(&self) -> &[u8] {
+        match &self.action {
+            Action::Get(get) => &get.row,
+            Action::Write(write) => write.row(),
+        }
+    }
+
+    /// Marks a write, once, so that the server can recognise it.
+    fn mark(&mut self, location: &Location, is_seiwal: bool) {
+        let (Action::Write(write), None) = (&mut self.action, &self.ticket) else { return };
+        let ticket = self.ticket.insert(location.numbering.take(1));
+        if is_seiwal {
+            write.parts[0].attributes.push(numbered(ticket.writer, ticket.first));
+        } else {
+            write
+                .parts
+                .iter_mut()
+                .filter(|part| accumulates(part))
+                .for_each(|part| part.nonce = Some(fastrand::u64(1..)));
+        }
+    }
+
+    fn is_repeatable(&self, is_seiwal: bool) -> bool {
+        is_seiwal || !matches!(&self.action, Action::Write(write) if !write.has_nonce_in_hbase())
+    }
+
+    fn fail(&mut self, failure: Failure, is_seiwal: bool) {
+        let is_write = matches!(self.action, Action::Write(_));
+        let is_in_doubt = match &failure {
+            Failure::NotSent(_) => false,
+            Failure::Unanswered(_) => is_write,
+            // A Seiwal node may have passed it on, or appended it, before it gave up.
+            Failure::Answered(exception) => is_write && is_seiwal && exception.class.is_retried(),
+        };
+        match failure.into_cause() {
+            Ok(cause) => self.cause = cause,
+            Err(error) if self.may_have_landed => self.result = Some(Err(Error::InDoubt(error.to_string()))),
+            Err(error) => self.result = Some(Err(error)),
+        }
+        self.may_have_landed |= is_in_doubt;
+        if self.may_have_landed && !self.is_repeatable(is_seiwal) {
+            self.give_up();
+        }
+    }
+
+    fn give_up(&mut self) {
+        let error = if self.may_have_landed { Error::InDoubt } else { Error::Unavailable };
+        self.result.get_or_insert_with(|| Err(error(self.cause.clone())));
+    }
+}
+
+/// Returns the result of each action, in order, beside the action.
+pub(crate) async fn run(table: &Table, actions: impl Iterator<Item = Action>) -> Vec<(Action, Result<Outcome>)> {
+    let (shared, mut attempts) = (&table.client.shared, table.client.attempts());
+    let mut jobs: Vec<_> = actions.map(Job::new).collect();
+    let is_open = |job: &Job| job.result.is_none();
+    while jobs.iter().any(is_open) {
+        let mut failures = Vec::new();
+        match table.regions.map(shared, attempts.limit()).await {
+            Err(failure) => {
+                failures.extend((0..jobs.len()).filter(|&job| is_open(&jobs[job])).map(|job| (job, failure.clone())))
+            }
+            Ok(map) => {
+                let calls = plan(&mut jobs, &map, shared.is_seiwal, &mut failures);
+                let are_repeatable = jobs.iter().all(|job| job.is_repeatable(shared.is_seiwal));
+                let limit = if are_repeatable { attempts.limit() } else { attempts.deadline };
+                let answers = join_all(calls.values().map(|groups| send(table, &jobs, groups, limit))).await;
+                for (job, answer) in answers.into_iter().flatten() {
+                    match answer {
+                        Ok(outcome) => {
+                            jobs[job].ticket.take().into_iter().for_each(Ticket::settle);
+                            jobs[job].result = Some(Ok(outcome));
+                        }
+                        Err(failure) => failures.push((job, failure)),
+                    }
+                }
+                if failures.iter().any(|(_, failure)| failure.is_misdirected()) {
+                    table.regions.distrust(&map);
+                }
+            }
+        }
+        failures.into_iter().for_each(|(job, failure)| jobs[job].fail(failure, shared.is_seiwal));
+        if jobs.iter().any(is_open) && !attempts.pause().await {
+            jobs.iter_mut().for_each(Job::give_up);
+        }
+    }
+    jobs.into_iter().map(|job| (job.action, job.result.expect("none is open"))).collect()
+}
+
+/// The groups for each server. Jobs of one region keep their order.
+fn plan<'m>(
+    jobs: &mut [Job],
+    map: &'m Map,
+    is_seiwal: bool,
+    failures: &mut Vec<(usize, Failure)>,
+) -> BTreeMap<&'m str, Vec<Group>> {
+    let mut calls = BTreeMap::<_, Vec<Group>>::new();
+    for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.result.is_none()) {
+        let location = match map.holding(job.row()) {
+            Ok(location) => location,
+            Err(failure) => {
+                failures.push((index, failure));
+                continue;
+            }
+        };
+        job.mark(location, is_seiwal);
+        let is_one_write =
+            matches!(&job.action, Action::Write(write) if write.parts.len() + write.conditions.len() > 1);
+        let groups = calls.entry(&location.address[..]).or_default();
+        match groups.iter_mut().rfind(|group| Arc::ptr_eq(&group.location, location)) {
+            Some(group) if !group.is_one_write && !is_one_write => group.jobs.push(index),
+            _ => groups.push(Group { location: location.clone(), jobs: vec![index], is_one_write }),
+        }
+    }
+    calls
+}
+
+type Answer = Result<Outcome, Failure>;
+
+async fn send(table: &Table, jobs: &[Job], groups: &[Group], limit: Instant) -> Vec<(usize, Answer)> {
+    let shared = &table.client.shared;
+    let encoded = groups.iter().map(|group| encode(jobs, group)).collect();
+    let call = Payload::of(&pb::MultiCall { groups: encoded, nonce_group: Some(shared.nonce_group), condition: None });
+    let reply = shared.call(&groups[0].location.address, SERVICE, "Multi", call, limit).await;
+    let garbled = |error: Exception| Failure::Unanswered(format!("the reply cannot be read: {}", error.text));
+    reply.and_then(|reply| decode(groups, reply).map_err(garbled)).unwrap_or_else(|failure| {
+        groups.iter().flat_map(|group| &group.jobs).map(|&job| (job, Err(failure.clone()))).collect()
+    })
+}
+
+fn encode(jobs: &[Job], group: &Group) -> multi_call::Group {
+    let mut encoded = multi_call::Group { region: group.location.name.clone(), ..Default::default() };
+    let mut add = |mutation, get| {
+        encoded.actions.push(multi_call::Action { index: Some(encoded.actions.len() as u32), mutation, get });
+    };
+    for &job in &group.jobs {
+        match &jobs[job].action {
+            Action::Get(get) => add(None, Some(get.clone())),
+            Action::Write(write) => {
+                write.parts.iter().for_each(|part| add(Some(part.clone()), None));
+                (encoded.atomic, encoded.condition) = (Some(write.parts.len() > 1), write.conditions.first().cloned());
+            }
+        }
+    }
+    encoded
+}
+
+fn decode(groups: &[Group], mut payload: Payload) -> Result<Vec<(usize, Answer)>, Exception> {
+    let mut replies = payload.decode::<pb::MultiReply>()?.groups.into_iter();
+    let missing = || Exception::invalid("it does not answer every action");
+    let mut answers = Vec::new();
+    for group in groups {
+        let multi_reply::Group { actions, exception, processed } = replies.next().ok_or_else(missing)?;
+        let mut slots: Vec<Option<Answer>> =
+            vec![exception.map(|named| Err(Exception::from(named).into())); group.jobs.len()];
+        for multi_reply::Action { index, row, exception } in actions {
+            let row = Row::read(row.unwrap_or_default(), &mut payload.cells)?;
+            let outcome = Outcome { is_applied: processed != Some(false), row };
+            // Of the entries for one write, the first has all its results.
+            let slot = slots.get_mut(if group.is_one_write { 0 } else { index.unwrap_or_default() as usize });
+            slot.ok_or_else(missing)?
+                .get_or_insert(exception.map_or(Ok(outcome), |named| Err(Exception::from(named).into())));
+        }
+        for (&job, slot) in group.jobs.iter().zip(slots) {
+            answers.push((job, slot.ok_or_else(missing)?));
+        }
+    }
+    Ok(answers)
+}

@@ -1,0 +1,54 @@
+use seiwal_wire::{Class, Exception};
+
+/// The outcome of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. A write has had no effect, unless the error is [`InDoubt`](Self::InDoubt).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request is at fault, and would fail again.
+    #[error("{message}")]
+    Refused {
+        /// What kind of fault it is.
+        class: Class,
+        /// The cause, in words.
+        message: String,
+    },
+    /// No server could answer before the deadline. This has the last failure.
+    #[error("the cluster did not answer in time: {0}")]
+    Unavailable(String),
+    /// The write may or may not have taken effect.
+    #[error("the write may or may not have taken effect: {0}")]
+    InDoubt(String),
+}
+
+impl Error {
+    /// The kind of refusal, if this is one.
+    pub fn class(&self) -> Option<Class> {
+        if let Self::Refused { class, .. } = self { Some(*class) } else { None }
+    }
+
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Exception::invalid(message).into()
+    }
+}
+
+impl From<Exception> for Error {
+    fn from(Exception { class, text }: Exception) -> Self {
+        // HBase sends a stack trace, which starts with the class.
+        let line = text.split("\n\tat ").next().unwrap_or_default();
+        let cause = line.strip_prefix(class.java_name()).map_or(line, |rest| rest.trim_start_matches(": "));
+        // These have only a name for their text.
+        let message = match class {
+            Class::TableNotFound => format!("there is no table {cause}"),
+            Class::TableExists => format!("the table {cause} exists already"),
+            Class::TableNotDisabled => format!("the table is not disabled: {cause}"),
+            Class::TableNotEnabled => format!("the table is not enabled: {cause}"),
+            Class::NamespaceNotFound => format!("there is no namespace {cause}"),
+            Class::NamespaceExists => format!("the namespace exists already: {cause}"),
+            _ => cause.to_owned(),
+        };
+        Self::Refused { class, message }
+    }
+}
