@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use seiwal_client::Connection;
+use seiwal_client::Client;
+use seiwal_client::rpc::Connection;
 use seiwal_wire::PEER_SERVICE;
 use seiwal_wire::frame::Payload;
 use tokio::net::TcpStream;
@@ -19,6 +20,12 @@ pub(crate) struct Connect {
 }
 
 impl Connect {
+    pub(crate) async fn client(&self) -> Result<Client> {
+        Client::connect(&self.connect)
+            .await
+            .with_context(|| format!("no server answers at {} (see --connect)", self.connect))
+    }
+
     /// Calls a method of Seiwal's own service.
     pub(crate) async fn call(&self, method: &'static str, payload: Payload) -> Result<Payload> {
         let deadline = Instant::now() + TIMEOUT;

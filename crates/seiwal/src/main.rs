@@ -3,6 +3,7 @@
 mod connect;
 mod serve;
 mod settings;
+mod shell;
 mod status;
 
 use std::io::IsTerminal;
@@ -30,6 +31,8 @@ struct Cli {
 enum Command {
     /// Run a node
     Serve(Flags),
+    /// Run commands of HBase's shell, on Seiwal or on HBase
+    Shell(shell::Args),
     /// Show a cluster's nodes and shards
     Status(status::Args),
     /// Work on the log of a node that is stopped
@@ -59,6 +62,7 @@ async fn main() -> ExitCode {
     logger.with_max_level(cli.verbosity).log_internal_errors(false).init();
     let result = match cli.command {
         Command::Serve(flags) => serve::serve(flags).await,
+        Command::Shell(args) => shell::run(args).await,
         Command::Status(args) => status::run(args).await,
         Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(flags, &force).await,
     };

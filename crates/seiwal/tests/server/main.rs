@@ -1,6 +1,7 @@
 //! Tests of the `seiwal` binary, through its ports, its flags and its log.
 
 mod bad_input;
+mod client;
 mod cluster;
 mod crashes;
 mod full_disk;

@@ -19,14 +19,14 @@ fn kafka() -> &'static Kafka {
     &KAFKA
 }
 
-struct Cluster {
+pub(crate) struct Cluster {
     fleet: Fleet,
     name: String,
     backend: Backend,
 }
 
 impl Cluster {
-    fn start(nodes: usize, args: &[&str]) -> Self {
+    pub(crate) fn start(nodes: usize, args: &[&str]) -> Self {
         Self::start_on(kafka(), nodes, args, Vec::new())
     }
 
@@ -50,7 +50,7 @@ impl Cluster {
     }
 
     /// The nodes that hold a shard, the owner first.
-    fn holders(&self, shard: &ShardStatus) -> Vec<usize> {
+    pub(crate) fn holders(&self, shard: &ShardStatus) -> Vec<usize> {
         shard.replicas.iter().map(|replica| self.index_of(&replica.node).unwrap()).collect()
     }
 
@@ -68,7 +68,7 @@ impl Cluster {
     }
 
     /// The stock client, which acts on the cluster's only table.
-    fn operator(&self) -> Dialogue {
+    pub(crate) fn operator(&self) -> Dialogue {
         Dialogue::start(java().command("Operator").arg(self.quorum())).unwrap()
     }
 

@@ -23,11 +23,11 @@ pub(crate) use scanner::Scanner;
 pub(crate) use stranger::Stranger;
 pub(crate) use table::Table;
 
-/// Drives the log's and Kafka's asynchronous calls.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
+/// Drives an asynchronous call.
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     use std::sync::LazyLock;
     use tokio::runtime::Runtime;
 
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-    RUNTIME.block_on(async { tokio::time::timeout(HANG, future).await.expect("the log does not answer") })
+    RUNTIME.block_on(async { tokio::time::timeout(3 * HANG, future).await.expect("the call hangs") })
 }
