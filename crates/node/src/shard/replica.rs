@@ -97,7 +97,7 @@ impl Machine for Replica {
             Effect::Applied(_) if self.state().epoch != epoch => {
                 self.earlier_leases_end = self.earlier_leases_end.max(self.lease_end);
                 (self.claim_read, self.was_deposed) = (start, held_claim && !self.holds_claim());
-                if !self.holds_claim() {
+                if !self.holds_claim() && !cfg!(feature = "without-fencing") {
                     self.shard.step_down();
                 }
             }
