@@ -59,6 +59,7 @@ impl Parser<'_> {
         let found = String::from_utf8_lossy(self.rest.split(|&byte| byte == b'\n').next().unwrap_or_default());
         match found.chars().next() {
             None if self.rest.is_empty() => Unfinished(what).into(),
+            Some('\r') => anyhow::anyhow!("a line ends in a carriage return alone; save the file with LF or CRLF"),
             Some('‘' | '’' | '“' | '”') => {
                 anyhow::anyhow!("use straight quotes, not typographic ones, at {found}")
             }
@@ -73,10 +74,11 @@ impl Parser<'_> {
     fn skip(&mut self, newlines: bool) {
         loop {
             self.rest = match self.rest {
-                [b' ' | b'\t' | b'\r', rest @ ..] | [0xC2, 0xA0, rest @ ..] => rest,
+                [b'\r', b'\n', ..] => &self.rest[1..],
+                [b' ' | b'\t', rest @ ..] | [0xC2, 0xA0, rest @ ..] => rest,
                 [b'\n', rest @ ..] if newlines => rest,
                 [b'\\', b'\n', rest @ ..] | [b'\\', b'\r', b'\n', rest @ ..] if !rest.is_empty() => rest,
-                [b'#', rest @ ..] => &rest[rest.iter().take_while(|&&byte| byte != b'\n').count()..],
+                [b'#', rest @ ..] => &rest[rest.iter().take_while(|byte| !b"\r\n".contains(byte)).count()..],
                 _ => return,
             };
         }
@@ -249,6 +251,7 @@ mod tests {
         }
         for (wrong, cause) in [
             ("get ‘t’\n", "typographic"),
+            ("# old Mac\rlist\r", "carriage return"),
             ("get users\n", "in quotes at users"),
             ("put 't' 'r'\n", "a comma at 'r'"),
             ("put 007\n", "at 007"),
