@@ -1,11 +1,11 @@
 //! The unmodified Java client against a cluster.
 
-use seiwal_testkit::Status;
+use seiwal_testkit::{Dialogue, Status};
 
 use super::Cluster;
 use crate::stock_client::run_suite;
 use crate::support::requests::{key, value};
-use crate::support::{Load, eventually};
+use crate::support::{Load, eventually, java};
 
 #[test]
 fn the_suite_passes() {
@@ -73,13 +73,23 @@ fn replicas_serve_timeline_reads_and_do_not_trouble_a_client_that_ignores_them()
     cluster[third].set_frozen(false).unwrap();
     cluster.await_rest().unwrap();
 
-    let (mut operator, timeline) = (cluster.operator(), format!("timeline {}", key(49)));
+    // The owner names another node as the server of hbase:meta, which the client may need for a replica's location.
+    let mut operator = Dialogue::start(java().command("Operator").arg(cluster[owner].quorum())).unwrap();
+    let timeline = format!("timeline {}", key(49));
     for node in [second, third] {
         eventually("a replica has the row", || !cluster.table(node).get_timeline(&key(49)).unwrap().cells.is_empty());
     }
     assert!(operator.ask(&timeline).unwrap().starts_with("f:q=49 "));
-    cluster[owner].set_frozen(true).unwrap();
-    assert_eq!(operator.ask(&timeline).unwrap(), "f:q=49 stale");
+    eventually("a follower answers before the shard has a new owner", || {
+        cluster[owner].set_frozen(true).unwrap();
+        let answer = operator.ask(&timeline).unwrap();
+        if answer == "f:q=49 stale" {
+            return true;
+        }
+        assert_eq!(answer, "f:q=49 current");
+        cluster[owner].set_frozen(false).and_then(|()| cluster.await_rest()).unwrap();
+        false
+    });
 
     cluster.await_owner(second);
     cluster.table(second).put(&key(49), "f:q", "new").unwrap();
