@@ -1,10 +1,13 @@
 use bytes::Bytes;
+use futures_util::future::join_all;
 use prost::Message;
 use seiwal_model::TableName;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
+use tokio::time::Instant;
 
-use crate::client::address_of;
+use crate::cluster::Cluster;
+use crate::hedge::Kind;
 use crate::retry::{Attempts, Failure};
 use crate::{Client, Error, Result, TableSchema, owned};
 
@@ -13,7 +16,7 @@ const UNKNOWN: i32 = 0;
 const FINISHED: i32 = 2;
 
 /// Creates, changes and lists tables and namespaces. A change is complete when its call returns. One that fails with
-/// [`Error::Unavailable`] may still be made.
+/// [`Error::Unavailable`] may still be made. A composite connection makes it in every cluster.
 #[derive(Clone)]
 pub struct Admin {
     pub(crate) client: Client,
@@ -117,7 +120,7 @@ impl Admin {
 
     /// It makes a change safe to ask for again.
     fn nonce(&self) -> (Option<u64>, Option<u64>) {
-        (Some(self.client.shared.nonce_group), Some(fastrand::u64(1..)))
+        (Some(self.client.shared.clusters[0].nonce_group), Some(fastrand::u64(1..)))
     }
 
     async fn change_one(&self, method: &'static str, subject: Vec<u8>) -> Result<()> {
@@ -131,16 +134,45 @@ impl Admin {
     }
 
     async fn change(&self, method: &'static str, call: &impl Message) -> Result<()> {
-        let mut attempts = self.client.attempts();
-        let id: pb::Scalar = self.call(method, call, &mut attempts).await?;
+        self.raw_change(method, Payload::of(call)).await
+    }
+
+    async fn ask<R: Message + Default>(&self, method: &'static str, call: &impl Message) -> Result<R> {
+        Ok(self.raw_ask(method, Payload::of(call)).await?.decode()?)
+    }
+
+    /// For the gateway: starts a procedure in every cluster, and waits for its end.
+    #[doc(hidden)]
+    pub async fn raw_change(&self, method: &'static str, call: Payload) -> Result<()> {
+        let deadline = self.client.deadline();
+        let changes = self.client.shared.clusters.iter().map(|cluster| cluster.change(method, &call, deadline));
+        self.client.all_or_error(join_all(changes).await).map(drop)
+    }
+
+    /// For the gateway: asks any cluster's master.
+    #[doc(hidden)]
+    pub async fn raw_ask(&self, method: &'static str, call: Payload) -> Result<Payload> {
+        let (deadline, call) = (self.client.deadline(), &call);
+        let ask = |at: usize| async move {
+            self.client.shared.clusters[at].call_master(method, call, &mut Attempts::new(deadline)).await
+        };
+        self.client.first_answer(Kind::Admin, ask).await
+    }
+}
+
+impl Cluster {
+    async fn change(&self, method: &'static str, call: &Payload, deadline: Instant) -> Result<()> {
+        let mut attempts = Attempts::new(deadline);
+        let id = Payload::of(&self.call_master(method, call, &mut attempts).await?.decode::<pb::Scalar>()?);
         loop {
-            let result: pb::ProcedureResult = self.call("getProcedureResult", &id, &mut attempts).await?;
+            let result: pb::ProcedureResult =
+                self.call_master("getProcedureResult", &id, &mut attempts).await?.decode()?;
             if let Some(cause) = result.failure.and_then(|failure| failure.cause) {
                 return Err(Exception::from_java(cause.class(), cause.text()).into());
             }
             match result.state {
                 FINISHED => return Ok(()),
-                UNKNOWN if !self.client.shared.is_seiwal => {
+                UNKNOWN if self.identity(deadline).await.is_ok_and(|identity| !identity.is_seiwal) => {
                     return Err(Error::invalid("the master has lost the procedure"));
                 }
                 _ => attempts.after(Class::PleaseHold.because("the change is still under way").into()).await?,
@@ -148,24 +180,14 @@ impl Admin {
         }
     }
 
-    async fn ask<R: Message + Default>(&self, method: &'static str, call: &impl Message) -> Result<R> {
-        self.call(method, call, &mut self.client.attempts()).await
-    }
-
-    async fn call<R: Message + Default>(
-        &self,
-        method: &'static str,
-        call: &impl Message,
-        attempts: &mut Attempts,
-    ) -> Result<R> {
-        let (shared, payload) = (&self.client.shared, Payload::of(call));
+    async fn call_master(&self, method: &'static str, call: &Payload, attempts: &mut Attempts) -> Result<Payload> {
         loop {
             let limit = attempts.limit();
             let attempt = async {
-                let masters: pb::Servers = shared.discover("GetActiveMaster", limit).await?;
+                let masters: pb::Servers = self.registry("GetActiveMaster", limit).await?;
                 let master =
                     masters.servers.first().ok_or_else(|| Failure::NotSent("there is no master".to_owned()))?;
-                Ok(shared.call(&address_of(master), "MasterService", method, payload.clone(), limit).await?.decode()?)
+                self.server(&master.address()).call("MasterService", method, call.clone(), limit).await
             };
             match attempt.await {
                 Ok(reply) => return Ok(reply),

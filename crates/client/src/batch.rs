@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use seiwal_wire::frame::Payload;
-use seiwal_wire::mutation::numbered;
+use seiwal_wire::mutation::{SOURCE, numbered};
 use seiwal_wire::pb::{multi_call, multi_reply};
-use seiwal_wire::{Exception, pb};
+use seiwal_wire::{Exception, attribute, pb};
 use tokio::time::Instant;
 
-use crate::mutation::accumulates;
-use crate::regions::{Location, Map};
-use crate::retry::Failure;
+use crate::cluster::{CLIENT_SERVICE, Identity, Server};
+use crate::hedge::Kind;
+use crate::part::Part;
+use crate::regions::{Location, Map, Replica};
+use crate::retry::{Attempts, Failure};
 use crate::rpc::Ticket;
-use crate::table::SERVICE;
-use crate::{Error, Mutation, Outcome, Result, Row, Table};
+use crate::{Error, Mutation, Outcome, Result, Row, Token};
 
 pub(crate) enum Action {
     Get(pb::Get),
@@ -27,14 +28,16 @@ struct Job {
     /// The number that tells its repeats from new writes.
     ticket: Option<Ticket>,
     may_have_landed: bool,
+    /// Any replica will do.
+    is_any: bool,
     /// Why the last attempt failed.
     cause: String,
     result: Option<Result<Outcome>>,
 }
 
 /// The part of a call that is for one region.
-struct Group {
-    location: Arc<Location>,
+struct Group<'m> {
+    location: &'m Location,
     jobs: Vec<usize>,
     /// It is one write with a condition or several parts.
     is_one_write: bool,
@@ -43,7 +46,7 @@ struct Group {
 impl Job {
     fn new(action: Action) -> Self {
         let result = if let Action::Write(write) = &action { write.check().err().map(Err) } else { None };
-        Self { action, ticket: None, may_have_landed: false, cause: String::new(), result }
+        Self { action, ticket: None, may_have_landed: false, is_any: false, cause: String::new(), result }
     }
 
     fn row(&self) -> &[u8] {
@@ -51,6 +54,24 @@ impl Job {
             Action::Get(get) => &get.row,
             Action::Write(write) => write.row(),
         }
+    }
+
+    /// Fits it to the cluster, once.
+    fn adapt(&mut self, part: &Part, identity: &Identity) -> Result<()> {
+        match &mut self.action {
+            Action::Get(get) => {
+                self.is_any = part.adapt(identity, Some(&get.row), &mut get.consistency, &mut get.attributes)?
+            }
+            // HBase would apply a replay again.
+            Action::Write(write)
+                if !identity.is_seiwal
+                    && write.parts.iter().any(|part| attribute(&part.attributes, SOURCE).is_some()) =>
+            {
+                return Err(Error::needs_seiwal());
+            }
+            Action::Write(_) => {}
+        }
+        Ok(())
     }
 
     /// Marks a write, once, so that the server can recognise it.
@@ -63,7 +84,7 @@ impl Job {
             write
                 .parts
                 .iter_mut()
-                .filter(|part| accumulates(part))
+                .filter(|part| part.accumulates() && part.nonce() == 0)
                 .for_each(|part| part.nonce = Some(fastrand::u64(1..)));
         }
     }
@@ -97,22 +118,33 @@ impl Job {
     }
 }
 
-/// Returns the result of each action, in order, beside the action.
-pub(crate) async fn run(table: &Table, actions: impl Iterator<Item = Action>) -> Vec<(Action, Result<Outcome>)> {
-    let (shared, mut attempts) = (&table.client.shared, table.client.attempts());
-    let mut jobs: Vec<_> = actions.map(Job::new).collect();
+/// Returns the result of each action, in order.
+pub(crate) async fn run(part: &Arc<Part>, actions: Vec<Action>, deadline: Instant) -> Vec<Result<Outcome>> {
+    let (mut attempts, mut identity) = (Attempts::new(deadline), None);
+    let mut jobs: Vec<_> = actions.into_iter().map(Job::new).collect();
     let is_open = |job: &Job| job.result.is_none();
     while jobs.iter().any(is_open) {
-        let mut failures = Vec::new();
-        match table.regions.map(shared, attempts.limit()).await {
+        let map = async {
+            let is_first = identity.is_none();
+            if is_first {
+                let identity = *identity.insert(part.cluster.identity(attempts.limit()).await?);
+                for job in jobs.iter_mut().filter(|job| is_open(job)) {
+                    job.result = job.adapt(part, identity).err().map(Err);
+                }
+            }
+            part.map(is_first && jobs.iter().all(|job| job.is_any), attempts.limit()).await
+        };
+        let (map, mut failures) = (map.await, Vec::new());
+        let is_seiwal = identity.is_some_and(|identity| identity.is_seiwal);
+        match map {
             Err(failure) => {
                 failures.extend((0..jobs.len()).filter(|&job| is_open(&jobs[job])).map(|job| (job, failure.clone())))
             }
             Ok(map) => {
-                let calls = plan(&mut jobs, &map, shared.is_seiwal, &mut failures);
-                let are_repeatable = jobs.iter().all(|job| job.is_repeatable(shared.is_seiwal));
+                let calls = plan(&mut jobs, &map, is_seiwal, &mut failures);
+                let are_repeatable = jobs.iter().all(|job| job.is_repeatable(is_seiwal));
                 let limit = if are_repeatable { attempts.limit() } else { attempts.deadline };
-                let answers = join_all(calls.values().map(|groups| send(table, &jobs, groups, limit))).await;
+                let answers = join_all(calls.values().map(|groups| send(part, &jobs, groups, limit))).await;
                 for (job, answer) in answers.into_iter().flatten() {
                     match answer {
                         Ok(outcome) => {
@@ -123,29 +155,30 @@ pub(crate) async fn run(table: &Table, actions: impl Iterator<Item = Action>) ->
                     }
                 }
                 if failures.iter().any(|(_, failure)| failure.is_misdirected()) {
-                    table.regions.distrust(&map);
+                    part.regions.distrust(&map);
                 }
             }
         }
-        failures.into_iter().for_each(|(job, failure)| jobs[job].fail(failure, shared.is_seiwal));
+        failures.into_iter().for_each(|(job, failure)| jobs[job].fail(failure, is_seiwal));
         if jobs.iter().any(is_open) && !attempts.pause().await {
             jobs.iter_mut().for_each(Job::give_up);
         }
     }
-    jobs.into_iter().map(|job| (job.action, job.result.expect("none is open"))).collect()
+    jobs.into_iter().map(|job| job.result.expect("none is open")).collect()
 }
 
-/// The groups for each server. Jobs of one region keep their order.
+/// The groups for each server, and for each team of servers that can answer the same gets. Jobs of one region keep
+/// their order.
 fn plan<'m>(
     jobs: &mut [Job],
     map: &'m Map,
     is_seiwal: bool,
     failures: &mut Vec<(usize, Failure)>,
-) -> BTreeMap<&'m str, Vec<Group>> {
-    let mut calls = BTreeMap::<_, Vec<Group>>::new();
+) -> BTreeMap<(bool, &'m str), Vec<Group<'m>>> {
+    let mut calls = BTreeMap::<_, Vec<Group<'m>>>::new();
     for (index, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.result.is_none()) {
         let location = match map.holding(job.row()) {
-            Ok(location) => location,
+            Ok(location) => &**location,
             Err(failure) => {
                 failures.push((index, failure));
                 continue;
@@ -154,10 +187,11 @@ fn plan<'m>(
         job.mark(location, is_seiwal);
         let is_one_write =
             matches!(&job.action, Action::Write(write) if write.parts.len() + write.conditions.len() > 1);
-        let groups = calls.entry(&location.address[..]).or_default();
-        match groups.iter_mut().rfind(|group| Arc::ptr_eq(&group.location, location)) {
+        let servers = if job.is_any { &location.team } else { &location.replicas[0].server.address };
+        let groups = calls.entry((job.is_any, &servers[..])).or_default();
+        match groups.iter_mut().rfind(|group| std::ptr::eq(group.location, location)) {
             Some(group) if !group.is_one_write && !is_one_write => group.jobs.push(index),
-            _ => groups.push(Group { location: location.clone(), jobs: vec![index], is_one_write }),
+            _ => groups.push(Group { location, jobs: vec![index], is_one_write }),
         }
     }
     calls
@@ -165,19 +199,48 @@ fn plan<'m>(
 
 type Answer = Result<Outcome, Failure>;
 
-async fn send(table: &Table, jobs: &[Job], groups: &[Group], limit: Instant) -> Vec<(usize, Answer)> {
-    let shared = &table.client.shared;
-    let encoded = groups.iter().map(|group| encode(jobs, group)).collect();
-    let call = Payload::of(&pb::MultiCall { groups: encoded, nonce_group: Some(shared.nonce_group), condition: None });
-    let reply = shared.call(&groups[0].location.address, SERVICE, "Multi", call, limit).await;
+async fn send(part: &Arc<Part>, jobs: &[Job], groups: &[Group<'_>], limit: Instant) -> Vec<(usize, Answer)> {
+    let (location, first) = (groups[0].location, &jobs[groups[0].jobs[0]]);
+    if !first.is_any {
+        return send_to(&location.replicas[0].server, part, jobs, groups, limit).await;
+    }
+    let attempt = async |replica: &Replica| {
+        let answers = send_to(&replica.server, part, jobs, groups, limit).await;
+        if answers.iter().all(|(_, answer)| answer.as_ref().err().is_none_or(Failure::is_final)) {
+            Ok(answers)
+        } else {
+            Err(answers)
+        }
+    };
+    let kind = if jobs.len() == 1 { Kind::Get } else { Kind::Gets };
+    Box::pin(part.ask_any(kind, location, |replica| attempt(replica), |_| false))
+        .await
+        .unwrap_or_else(|answers| answers)
+}
+
+async fn send_to(
+    server: &Server,
+    part: &Part,
+    jobs: &[Job],
+    groups: &[Group<'_>],
+    limit: Instant,
+) -> Vec<(usize, Answer)> {
+    let given =
+        jobs.iter().find_map(|job| if let Action::Write(write) = &job.action { write.nonce_group } else { None });
+    let (encoded, nonce_group) =
+        (groups.iter().map(|group| encode(server, jobs, group)).collect(), given.or(Some(part.cluster.nonce_group)));
+    let call = Payload::of(&pb::MultiCall { groups: encoded, nonce_group, condition: None });
+    let reply = server.call(CLIENT_SERVICE, "Multi", call, limit).await;
     let garbled = |error: Exception| Failure::Unanswered(format!("the reply cannot be read: {}", error.text));
     reply.and_then(|reply| decode(groups, reply).map_err(garbled)).unwrap_or_else(|failure| {
         groups.iter().flat_map(|group| &group.jobs).map(|&job| (job, Err(failure.clone()))).collect()
     })
 }
 
-fn encode(jobs: &[Job], group: &Group) -> multi_call::Group {
-    let mut encoded = multi_call::Group { region: group.location.name.clone(), ..Default::default() };
+fn encode(server: &Server, jobs: &[Job], group: &Group<'_>) -> multi_call::Group {
+    let replica = group.location.replicas.iter().find(|replica| replica.server.address == server.address);
+    let mut encoded =
+        multi_call::Group { region: replica.expect("it is in the team").name.clone(), ..Default::default() };
     let mut add = |mutation, get| {
         encoded.actions.push(multi_call::Action { index: Some(encoded.actions.len() as u32), mutation, get });
     };
@@ -193,7 +256,7 @@ fn encode(jobs: &[Job], group: &Group) -> multi_call::Group {
     encoded
 }
 
-fn decode(groups: &[Group], mut payload: Payload) -> Result<Vec<(usize, Answer)>, Exception> {
+fn decode(groups: &[Group<'_>], mut payload: Payload) -> Result<Vec<(usize, Answer)>, Exception> {
     let mut replies = payload.decode::<pb::MultiReply>()?.groups.into_iter();
     let missing = || Exception::invalid("it does not answer every action");
     let mut answers = Vec::new();
@@ -202,8 +265,10 @@ fn decode(groups: &[Group], mut payload: Payload) -> Result<Vec<(usize, Answer)>
         let mut slots: Vec<Option<Answer>> =
             vec![exception.map(|named| Err(Exception::from(named).into())); group.jobs.len()];
         for multi_reply::Action { index, row, exception } in actions {
-            let row = Row::read(row.unwrap_or_default(), &mut payload.cells)?;
-            let outcome = Outcome { is_applied: processed != Some(false), row };
+            let mut row = row.unwrap_or_default();
+            let (token, exists, stale) = (Token(row.token.take().unwrap_or_default()), row.exists, row.stale);
+            let row = Row::read(row, &mut payload.cells)?;
+            let outcome = Outcome { is_applied: processed != Some(false), row, token, exists, stale };
             // Of the entries for one write, the first has all its results.
             let slot = slots.get_mut(if group.is_one_write { 0 } else { index.unwrap_or_default() as usize });
             slot.ok_or_else(missing)?

@@ -1,64 +1,120 @@
-//! A cluster, and the connections to its servers.
+//! A connection to one cluster, or to several.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_ok;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
-use prost::Message;
 use seiwal_model::TableName;
-use seiwal_wire::frame::Payload;
-use seiwal_wire::pb;
-use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::Instant;
 
-use crate::regions::Regions;
-use crate::retry::{Attempts, Failure};
-use crate::rpc::Connection;
+use crate::cluster::{CONNECT_TIMEOUT, Cluster};
+use crate::composite::Clock;
+use crate::hedge::{Hedger, Kind};
+use crate::part::Part;
 use crate::{Admin, Error, Result, Table};
 
-const DEFAULT_PORT: u16 = 16020;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long one server is given to say where things are before the next is asked as well.
-const STAGGER: Duration = Duration::from_millis(50);
-const REGISTRY: &str = "ClientMetaService";
 
-/// A connection to a cluster. Clones are cheap, and share their sockets and what they know of regions.
+/// A connection to a cluster, or a [composite](Builder::cluster) one to several. Clones are cheap, and share their
+/// sockets and what they know of regions.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) shared: Arc<Shared>,
     pub(crate) timeout: Duration,
 }
 
-type Link = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
-
-#[derive(Default)]
 pub(crate) struct Shared {
-    /// The addresses given, and then those that the cluster named.
-    seeds: Vec<String>,
-    links: Mutex<HashMap<(String, &'static str), Link>>,
-    tables: Mutex<HashMap<String, Arc<Regions>>>,
-    /// It drops a repeat of any write that carries a writer and a sequence number.
-    pub(crate) is_seiwal: bool,
-    pub(crate) nonce_group: u64,
+    /// In the order given.
+    pub(crate) clusters: Vec<Arc<Cluster>>,
+    /// Between clusters.
+    hedger: Hedger,
+    pub(crate) clock: Clock,
+    tables: Mutex<HashMap<String, Arc<[Arc<Part>]>>>,
+}
+
+/// The settings of a connection.
+///
+/// ```
+/// use seiwal_client::{Client, FamilySchema, Get, Put, TableSchema};
+///
+/// # pub async fn example(east: &str, west: &str) -> Result<(), seiwal_client::Error> {
+/// let both = Client::builder().cluster(east).cluster(west).connect().await?;
+/// both.admin().create_table(TableSchema::new("users").family(FamilySchema::new("f"))).await?;
+/// both.table("users").put(Put::new("ada").column("f", "city", "London")).await?;
+///
+/// let only_west = Client::connect(west).await?;
+/// assert!(only_west.table("users").get(Get::new("ada")).await?.is_some());
+/// # Ok(()) }
+/// # let servers = [(); 2].map(|()| seiwal_testkit::Seiwal::serve_built().unwrap());
+/// # let [east, west] = servers.each_ref().map(|server| server.rpc_address().to_string());
+/// # tokio::runtime::Runtime::new().unwrap().block_on(example(&east, &west)).unwrap();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    clusters: Vec<String>,
+    site: String,
+    is_race: bool,
+}
+
+impl Builder {
+    /// Adds a cluster, by any of its `servers`: `HOST[:PORT]`, separated by commas. The port is that of HBase RPC, by
+    /// default 16020, on a Seiwal node or an HBase region server.
+    ///
+    /// With several clusters, a write goes to all and a read takes the first good answer. The first one added decides
+    /// increments, appends and conditions, so every client must add the same one first.
+    pub fn cluster(mut self, servers: &str) -> Self {
+        self.clusters.push(servers.to_owned());
+        self
+    }
+
+    /// The caller's own site, as nodes are given it with `--site`. Reads that any replica can serve go there first.
+    pub fn site(self, site: &str) -> Self {
+        Self { site: site.to_owned(), ..self }
+    }
+
+    /// Sends each read to every cluster and replica that can serve it at once, instead of when the first is slow.
+    pub fn race(self, is_race: bool) -> Self {
+        Self { is_race, ..self }
+    }
+
+    /// Fails if no cluster answers within five seconds.
+    pub async fn connect(self) -> Result<Client> {
+        let is_composite = self.clusters.len() > 1;
+        let cluster = |servers: &String| Cluster::new(servers, &self.site, self.is_race, is_composite).map(Arc::new);
+        let clusters = self.clusters.iter().map(cluster).collect::<Result<Vec<_>>>()?;
+        let deadline = Instant::now() + CONNECT_TIMEOUT;
+        let found = join_all(clusters.iter().map(|cluster| cluster.identity(deadline))).await;
+        let ids: Vec<_> = found.iter().flatten().map(|identity| &identity.id).collect();
+        if let Some(id) = ids.iter().enumerate().find_map(|(at, id)| ids[..at].contains(id).then_some(id)) {
+            return Err(Error::invalid(format!(
+                "the cluster {id} is given twice; put its servers in one list, with commas"
+            )));
+        }
+        if ids.is_empty() {
+            let failure =
+                found.into_iter().find_map(Result::err).ok_or_else(|| Error::invalid("no cluster is given"))?;
+            return Err(Error::Unavailable(failure.into_cause()?));
+        }
+        let (hedger, clock) = (Hedger::new(self.is_race), Clock::default());
+        Ok(Client {
+            shared: Arc::new(Shared { clusters, hedger, clock, tables: Mutex::default() }),
+            timeout: DEFAULT_TIMEOUT,
+        })
+    }
 }
 
 impl Client {
-    /// Connects through any of `servers`: `HOST[:PORT]`, separated by commas. The port is that of HBase RPC, by default
-    /// 16020, on a Seiwal node or an HBase region server. It fails if none answers within five seconds.
+    /// Connects to [one cluster](Builder::cluster).
     pub async fn connect(servers: &str) -> Result<Self> {
-        let seeds = servers.split(',').map(|server| with_port(server.trim())).collect::<Result<_>>()?;
-        let mut shared = Shared { seeds, nonce_group: fastrand::u64(1..), ..Shared::default() };
-        let deadline = Instant::now() + CONNECT_TIMEOUT;
-        let unreachable = |failure: Failure| failure.into_cause().map_or_else(|error| error, Error::Unavailable);
-        shared.is_seiwal =
-            shared.discover::<pb::ClusterId>("GetClusterId", deadline).await.map_err(unreachable)?.is_seiwal();
-        let named = shared.discover::<pb::Servers>("GetBootstrapNodes", deadline).await.map_err(unreachable)?;
-        let others: Vec<_> = named.servers.iter().map(address_of).filter(|one| !shared.seeds.contains(one)).collect();
-        shared.seeds.extend(others);
-        Ok(Self { shared: Arc::new(shared), timeout: DEFAULT_TIMEOUT })
+        Self::builder().cluster(servers).connect().await
+    }
+
+    /// For several clusters, or a site.
+    pub fn builder() -> Builder {
+        Builder::default()
     }
 
     /// A clone whose calls may each take this long, retries included. For a scan that is the wait for each page. The
@@ -72,9 +128,8 @@ impl Client {
     /// The table `name` or `namespace:name`. Whether it exists shows at the first call.
     pub fn table(&self, name: &str) -> Table {
         let name = TableName::parse(name);
-        let regions =
-            self.shared.tables.lock().entry(name.full()).or_insert_with(|| Arc::new(Regions::new(name))).clone();
-        Table { client: self.clone(), regions }
+        let parts = || self.shared.clusters.iter().map(|cluster| Part::new(cluster, name.clone())).collect();
+        Table::new(self.clone(), self.shared.tables.lock().entry(name.full()).or_insert_with(parts).clone())
     }
 
     /// Creates, changes and lists tables and namespaces.
@@ -82,66 +137,41 @@ impl Client {
         Admin { client: self.clone() }
     }
 
-    pub(crate) fn attempts(&self) -> Attempts {
-        Attempts::new(self.timeout)
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
     }
-}
 
-fn with_port(server: &str) -> Result<String> {
-    match server.rsplit_once(':').filter(|_| !server.ends_with(']')) {
-        None if !server.is_empty() => Ok(format!("{server}:{DEFAULT_PORT}")),
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(server.to_owned()),
-        _ => Err(Error::invalid(format!("'{server}' is not HOST or HOST:PORT"))),
-    }
-}
-
-pub(crate) fn address_of(server: &pb::Server) -> String {
-    format!("{}:{}", server.host, server.port())
-}
-
-impl Shared {
-    /// Asks the servers in turn, without waiting long for any, and takes the first answer.
-    pub(crate) async fn discover<R: Message + Default>(
+    /// Reads from the nearest cluster, or from another if that one is slow or fails. `read` is given a cluster's index.
+    pub(crate) async fn first_answer<T, F: Future<Output = Result<T>>>(
         &self,
-        method: &'static str,
-        limit: Instant,
-    ) -> Result<R, Failure> {
-        let asks = (0..).zip(&self.seeds).map(|(turn, seed)| {
-            Box::pin(async move {
-                if turn > 0 {
-                    sleep(STAGGER * turn.min(10)).await;
-                }
-                Ok::<R, Failure>(self.call(seed, REGISTRY, method, Payload::default(), limit).await?.decode()?)
-            })
-        });
-        select_ok(asks).await.map(|(answer, _)| answer)
-    }
-
-    pub(crate) async fn call(
-        &self,
-        address: &str,
-        service: &'static str,
-        method: &'static str,
-        payload: Payload,
-        limit: Instant,
-    ) -> Result<Payload, Failure> {
-        let connect = timeout_at(limit.min(Instant::now() + CONNECT_TIMEOUT), self.connection(address, service));
-        let connection = connect.await.unwrap_or_else(|late| Err(late.into()));
-        let connection =
-            connection.map_err(|error| Failure::NotSent(format!("cannot connect to {address}: {error}")))?;
-        connection.call(method, payload, limit).await.map_err(|error| Failure::of(address, error))
-    }
-
-    async fn connection(&self, address: &str, service: &'static str) -> std::io::Result<Arc<Connection>> {
-        let link = self.links.lock().entry((address.to_owned(), service)).or_default().clone();
-        let mut link = link.lock().await;
-        if let Some(connection) = link.as_ref().filter(|connection| !connection.is_closed()) {
-            return Ok(connection.clone());
+        kind: Kind,
+        read: impl Fn(usize) -> F,
+    ) -> Result<T> {
+        let clusters = &self.shared.clusters;
+        if clusters.len() == 1 {
+            return read(0).await;
         }
-        // The port follows the last colon, whether or not an IPv6 address has brackets.
-        let (host, port) = address.rsplit_once(':').unwrap_or_default();
-        let socket = TcpStream::connect((host.trim_matches(['[', ']']), port.parse().unwrap_or(DEFAULT_PORT))).await?;
-        socket.set_nodelay(true)?;
-        Ok(link.insert(Arc::new(Connection::new(socket, service, true))).clone())
+        let mut nearest: Vec<_> = clusters.iter().enumerate().map(|(at, cluster)| (&cluster.health, at)).collect();
+        nearest.sort_by_key(|&(_, at)| clusters[at].distance());
+        Box::pin(self.shared.hedger.run(kind, nearest, read, Error::is_final)).await
+    }
+
+    /// Joins the results of one write in each cluster.
+    pub(crate) fn all_or_error<T>(&self, results: Vec<Result<T>>) -> Result<Vec<T>> {
+        let named = || self.shared.clusters.iter().zip(&results);
+        let Some((failed, cause)) = named().find_map(|(cluster, result)| Some((cluster, result.as_ref().err()?)))
+        else {
+            return results.into_iter().collect();
+        };
+        let have: Vec<_> =
+            named().filter(|(_, result)| result.is_ok()).map(|(cluster, _)| cluster.name.clone()).collect();
+        if have.is_empty() {
+            let in_doubt = results
+                .iter()
+                .filter_map(|result| result.as_ref().err())
+                .find(|error| matches!(error, Error::InDoubt(_)));
+            return Err(in_doubt.unwrap_or(cause).clone());
+        }
+        Err(Error::Partial { have, failed: failed.name.clone(), cause: Box::new(cause.clone()) })
     }
 }

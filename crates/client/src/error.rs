@@ -3,7 +3,8 @@ use seiwal_wire::{Class, Exception};
 /// The outcome of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. A write has had no effect, unless the error is [`InDoubt`](Self::InDoubt).
+/// Why a call failed. A write has had no effect, unless the error is [`InDoubt`](Self::InDoubt) or
+/// [`Partial`](Self::Partial).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,12 +22,31 @@ pub enum Error {
     /// The write may or may not have taken effect.
     #[error("the write may or may not have taken effect: {0}")]
     InDoubt(String),
+    /// Of a composite connection's clusters, only some are known to have the write.
+    #[error("the write is in {}, but failed in {failed}: {cause}", have.join(" and "))]
+    Partial {
+        /// The clusters that have it, as they were given.
+        have: Vec<String>,
+        /// The first of the others.
+        failed: String,
+        /// What went wrong there.
+        cause: Box<Error>,
+    },
 }
 
 impl Error {
     /// The kind of refusal, if this is one.
     pub fn class(&self) -> Option<Class> {
         if let Self::Refused { class, .. } = self { Some(*class) } else { None }
+    }
+
+    /// Whether another cluster with the same tables would fail too.
+    pub(crate) fn is_final(&self) -> bool {
+        self.class().is_some_and(|class| ![Class::TableNotFound, Class::TableNotEnabled].contains(&class))
+    }
+
+    pub(crate) fn needs_seiwal() -> Self {
+        Self::invalid("logged writes and sources need Seiwal, and this cluster is HBase")
     }
 
     pub(crate) fn invalid(message: impl ToString) -> Self {

@@ -11,7 +11,7 @@
 //! let pages = client.table("pages");
 //! pages.put(Put::new("home").column("f", "title", "Welcome")).await?;
 //! let counted = pages.increment(Increment::new("home").column("f", "views", 1)).await?;
-//! assert_eq!(counted.counter("f", "views"), Some(1));
+//! assert_eq!(counted.row.counter("f", "views"), Some(1));
 //!
 //! let row = pages.get(Get::new("home")).await?.expect("it has just been written");
 //! assert_eq!(row.value("f", "title").unwrap(), "Welcome");
@@ -34,15 +34,34 @@
 //! |---|---|---|
 //! | increment or append | is sent again, and gets the first answer | the same |
 //! | put, delete, or anything with a condition | the same | fails with [`Error::InDoubt`] |
+//!
+//! # Staying available
+//!
+//! | To | Use |
+//! |---|---|
+//! | write while every node is down | [`WriteLevel::Logged`], with the feature `kafka` |
+//! | read past a slow or frozen node | a [`ReadLevel`] other than the default |
+//! | read past a slow or frozen cluster | a [composite connection](Builder::cluster) |
+//! | replay a stream without applying anything twice | a [`Source`] |
 
 #![warn(missing_docs)]
 
 mod admin;
 mod batch;
 mod client;
+mod cluster;
+mod composite;
+#[allow(missing_docs)]
+mod cursor;
 mod error;
 mod filter;
+mod hedge;
+mod level;
+mod logged;
 mod mutation;
+#[allow(missing_docs)]
+mod pages;
+mod part;
 mod read;
 mod regions;
 mod retry;
@@ -55,10 +74,11 @@ mod table;
 mod writer;
 
 pub use admin::Admin;
-pub use client::Client;
+pub use client::{Builder, Client};
 pub use error::{Error, Result};
 pub use filter::{Comparator, Filter, Relation};
-pub use mutation::{Append, Condition, Delete, Increment, Mutation, Put};
+pub use level::{ReadLevel, Token, WriteLevel};
+pub use mutation::{Append, Condition, Delete, Increment, Mutation, Put, Source};
 pub use read::{Get, Scan, Select};
 pub use row::{Cell, Outcome, Row};
 pub use scanner::Rows;

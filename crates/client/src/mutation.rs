@@ -5,13 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use seiwal_model::printable;
 use seiwal_wire::pb;
-use seiwal_wire::pb::mutation::{Family, Kind, Value};
+use seiwal_wire::pb::mutation::{Kind, Value};
 
 use crate::{Comparator, Error, Relation, Result, owned};
 
 // The scope of a delete.
-const VERSION: i32 = 0;
-const COLUMN: i32 = 1;
+pub(crate) const VERSION: i32 = 0;
+pub(crate) const COLUMN: i32 = 1;
 const FAMILY: i32 = 2;
 
 fn part(kind: Kind, row: impl AsRef<[u8]>) -> pb::Mutation {
@@ -19,11 +19,7 @@ fn part(kind: Kind, row: impl AsRef<[u8]>) -> pb::Mutation {
 }
 
 fn add(part: &mut pb::Mutation, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>, value: Value) {
-    let value = Value { qualifier: Some(owned(qualifier)), ..value };
-    match part.families.iter_mut().find(|known| known.name == family.as_ref()) {
-        Some(known) => known.values.push(value),
-        None => part.families.push(Family { name: owned(family), values: vec![value] }),
-    }
+    part.add(family.as_ref(), Value { qualifier: Some(owned(qualifier)), ..value });
 }
 
 fn holding(value: impl AsRef<[u8]>) -> Value {
@@ -176,6 +172,52 @@ impl Condition {
     }
 }
 
+/// The event from which a stream job made a write. It needs Seiwal.
+///
+/// Of the writes that name the same event, row and kinds of change, only the first takes effect.
+///
+/// ```
+/// use seiwal_client::{Client, FamilySchema, Get, Increment, Mutation, Source, TableSchema};
+///
+/// # pub async fn example(address: &str) -> Result<(), seiwal_client::Error> {
+/// # let client = Client::connect(address).await?;
+/// # client.admin().create_table(TableSchema::new("clicks").family(FamilySchema::new("f"))).await?;
+/// let clicks = client.table("clicks");
+/// // The second run is the job after a crash.
+/// for _ in 0..2 {
+///     for offset in clicks.resume_point("counter/clicks/0").await?..10 {
+///         // One write at a time, so all those before it have been acknowledged.
+///         let source = Source::new("counter/clicks/0", offset).resume_at(offset);
+///         clicks.write(Mutation::from(Increment::new("home").column("f", "n", 1)).from_source(source)).await?;
+///     }
+/// }
+/// assert_eq!(clicks.get(Get::new("home")).await?.unwrap().counter("f", "n"), Some(10));
+/// # Ok(()) }
+/// # let server = seiwal_testkit::Seiwal::serve_built().unwrap();
+/// # tokio::runtime::Runtime::new().unwrap().block_on(example(&server.rpc_address().to_string())).unwrap();
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Source(seiwal_model::Source);
+
+impl Source {
+    /// `name` stands for one ordered sequence of events as one job reads it, such as a partition of a topic.
+    pub fn new(name: &str, offset: u64) -> Self {
+        Self(seiwal_model::Source { name: owned(name), offset, ..Default::default() })
+    }
+
+    /// Tells apart several writes of one kind that the event gives the same row.
+    pub fn part(self, part: u32) -> Self {
+        Self(seiwal_model::Source { part, ..self.0 })
+    }
+
+    /// Says that every write for a lesser offset than this has been acknowledged, as for the first offset of a batch
+    /// once the batch before it is done. [`Table::resume_point`](crate::Table::resume_point) returns the greatest.
+    pub fn resume_at(self, resume: u64) -> Self {
+        Self(seiwal_model::Source { resume, ..self.0 })
+    }
+}
+
 /// Any write: a [`Put`], [`Delete`], [`Increment`] or [`Append`], or several of one row, perhaps under a [`Condition`].
 ///
 /// ```
@@ -191,6 +233,8 @@ impl Condition {
 pub struct Mutation {
     pub(crate) parts: Vec<pb::Mutation>,
     pub(crate) conditions: Vec<pb::Condition>,
+    /// That of the HBase client which chose its nonces, if one did.
+    pub(crate) nonce_group: Option<u64>,
 }
 
 macro_rules! into_mutation {
@@ -201,7 +245,7 @@ macro_rules! into_mutation {
                 for value in part.families.iter_mut().flat_map(|family| &mut family.values) {
                     value.timestamp = value.timestamp.or(part.timestamp);
                 }
-                Self { parts: vec![part], conditions: Vec::new() }
+                Self::raw(vec![part], None, None)
             }
         }
     )*};
@@ -209,6 +253,12 @@ macro_rules! into_mutation {
 into_mutation!(Put, Delete, Increment, Append);
 
 impl Mutation {
+    /// For the gateway. There is at least one part, and each has its row.
+    #[doc(hidden)]
+    pub fn raw(parts: Vec<pb::Mutation>, condition: Option<pb::Condition>, nonce_group: Option<u64>) -> Self {
+        Self { parts, conditions: condition.into_iter().collect(), nonce_group }
+    }
+
     /// Adds another write of the same row. All take effect, or none.
     pub fn and(mut self, other: impl Into<Self>) -> Self {
         let other = other.into();
@@ -223,14 +273,25 @@ impl Mutation {
         self
     }
 
+    /// Names the event that it was made from, so that a replay of that event applies nothing twice.
+    pub fn from_source(mut self, source: Source) -> Self {
+        self.parts[0].attributes.extend(seiwal_wire::mutation::sourced(source.0));
+        self
+    }
+
     /// The key of its row.
     pub fn row(&self) -> &Bytes {
         self.parts[0].row.as_ref().expect("every builder sets it")
     }
 
+    /// Whether it has a condition, an increment or an append, so that its effect depends on the row.
+    pub fn is_command(&self) -> bool {
+        !self.conditions.is_empty() || self.parts.iter().any(pb::Mutation::accumulates)
+    }
+
     /// Whether HBase, by its nonce, can tell a repeat from a new write.
     pub(crate) fn has_nonce_in_hbase(&self) -> bool {
-        matches!((&self.parts[..], &self.conditions[..]), ([part], []) if accumulates(part))
+        matches!((&self.parts[..], &self.conditions[..]), ([part], []) if part.accumulates())
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -244,8 +305,4 @@ impl Mutation {
         };
         Err(Error::invalid(format!("the write to row '{}' {problem}", printable(self.row()))))
     }
-}
-
-pub(crate) fn accumulates(part: &pb::Mutation) -> bool {
-    matches!(part.kind(), Kind::Increment | Kind::Append)
 }

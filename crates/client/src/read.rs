@@ -153,25 +153,6 @@ impl Scan {
         self
     }
 
-    /// What is left of it once it has returned `row`.
-    pub(crate) fn past(self, row: &[u8]) -> Self {
-        if self.is_reversed { self.before(row) } else { self.after(row) }
-    }
-
-    /// What is left of it beyond a region, unless that is the last.
-    pub(crate) fn beyond(self, start: &[u8], end: &[u8]) -> Option<Self> {
-        if self.is_reversed {
-            (!start.is_empty()).then(|| self.before(start))
-        } else {
-            (!end.is_empty()).then(|| self.from(end))
-        }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        let ((low, has_low), (high, has_high)) = (&self.low, &self.high);
-        self.limit == Some(0) || (!high.is_empty() && (low > high || (low == high && !(*has_low && *has_high))))
-    }
-
     pub(crate) fn message(&self) -> pb::Scan {
         let (start, stop) = if self.is_reversed { (&self.high, &self.low) } else { (&self.low, &self.high) };
         let Select { columns, versions, times, filter } = self.select.clone();

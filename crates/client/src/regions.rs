@@ -1,25 +1,40 @@
 //! Where a table's regions are, as `hbase:meta` last said.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
-use seiwal_model::TableName;
-use seiwal_wire::region::{META_NAME, Region, without_magic};
+use seiwal_model::Replicas;
+use seiwal_wire::region::{META_NAME, REPLICAS_COLUMN, Region, replica_suffix, without_magic};
 use seiwal_wire::{Class, Exception, pb};
 use tokio::time::Instant;
 
-use crate::client::{Shared, address_of};
+use crate::cluster::Server;
+use crate::cursor::Cursor;
+use crate::hedge::Kind;
+use crate::part::Part;
 use crate::retry::Failure;
 use crate::rpc::Numbering;
-use crate::scanner::Cursor;
+use crate::scanner::{Assembly, whole_pages};
 use crate::{Row, owned};
+
+/// A read that any replica may serve never fails for want of one that has come or gone, so they are looked up this often.
+const REPLICAS_PERIOD: Duration = Duration::from_secs(10);
+
+pub(crate) struct Replica {
+    pub(crate) server: Arc<Server>,
+    /// The region, as that server knows it.
+    pub(crate) name: pb::RegionRef,
+    is_in_own_site: bool,
+}
 
 pub(crate) struct Location {
     pub(crate) region: Region,
-    pub(crate) name: pb::RegionRef,
-    pub(crate) address: String,
+    /// The first serves writes and strong reads.
+    pub(crate) replicas: Vec<Replica>,
+    /// The same for all regions that have replicas on the same servers.
+    pub(crate) team: String,
     /// One for each region, so that a shard sees no gaps in the numbers.
     pub(crate) numbering: Arc<Numbering>,
 }
@@ -50,76 +65,130 @@ fn hole() -> Failure {
     Failure::NotSent("hbase:meta names no server for the row".to_owned())
 }
 
+#[derive(Default)]
 pub(crate) struct Regions {
-    pub(crate) table: TableName,
     /// With whether it is still trusted.
     known: Mutex<(Arc<Map>, bool)>,
+    /// When reading it last began.
+    read_at: Mutex<Option<Instant>>,
     loading: tokio::sync::Mutex<()>,
 }
 
 impl Regions {
-    pub(crate) fn new(table: TableName) -> Self {
-        Self { table, known: Mutex::default(), loading: tokio::sync::Mutex::default() }
+    /// Has the next call read `hbase:meta`, unless that has been done since `map` was read.
+    pub(crate) fn distrust(&self, map: &Arc<Map>) {
+        let known = &mut *self.known.lock();
+        known.1 &= !Arc::ptr_eq(&known.0, map);
+    }
+}
+
+impl Part {
+    /// With `is_any`, for a first attempt that any replica may serve, it settles for a map that is no longer trusted.
+    pub(crate) async fn map(&self, is_any: bool, limit: Instant) -> Result<Arc<Map>, Failure> {
+        let usable = || {
+            let (map, is_trusted) = &*self.regions.known.lock();
+            (*is_trusted || (is_any && !map.0.is_empty())).then(|| map.clone())
+        };
+        if let Some(map) = usable() {
+            return Ok(map);
+        }
+        let _turn = self.regions.loading.lock().await;
+        match usable() {
+            Some(map) => Ok(map),
+            None => Box::pin(self.load_map(limit)).await,
+        }
     }
 
-    pub(crate) async fn map(&self, shared: &Arc<Shared>, limit: Instant) -> Result<Arc<Map>, Failure> {
-        if let (map, true) = &*self.known.lock() {
-            return Ok(map.clone());
+    /// Reads from the replica in the caller's own site, or any other, and hedges.
+    pub(crate) async fn ask_any<'l, T, E, F: Future<Output = Result<T, E>>>(
+        self: &Arc<Self>,
+        kind: Kind,
+        location: &'l Location,
+        attempt: impl Fn(&'l Replica) -> F,
+        is_final: impl Fn(&E) -> bool,
+    ) -> Result<T, E> {
+        let now = Instant::now();
+        if self
+            .regions
+            .read_at
+            .lock()
+            .as_mut()
+            .filter(|read_at| now - **read_at > REPLICAS_PERIOD)
+            .map(|read_at| *read_at = now)
+            .is_some()
+        {
+            let part = self.clone();
+            tokio::spawn(async move { part.load_map(now + REPLICAS_PERIOD).await.is_ok() });
         }
-        let _turn = self.loading.lock().await;
-        let (old, is_trusted) = self.known.lock().clone();
-        if is_trusted {
-            return Ok(old);
-        }
-        // Whatever goes wrong here, the caller's own request has not been sent.
-        let rows = self.read_meta(shared, limit).await.map_err(|failure| match failure.clone().into_cause() {
-            Ok(cause) => Failure::NotSent(cause),
-            Err(_) => failure,
-        })?;
+        let mut candidates: Vec<_> =
+            location.replicas.iter().map(|replica| (&replica.server.health, replica)).collect();
+        fastrand::shuffle(&mut candidates);
+        candidates.sort_by_key(|(_, replica)| !replica.is_in_own_site);
+        self.cluster.hedger.run(kind, candidates, attempt, is_final).await
+    }
+
+    async fn load_map(&self, limit: Instant) -> Result<Arc<Map>, Failure> {
+        *self.regions.read_at.lock() = Some(Instant::now());
+        let rows = self.read_meta(limit).await.map_err(Failure::before_sending)?;
+        let old = self.regions.known.lock().0.clone();
         let map = Arc::new(self.parse(&rows, &old)?);
-        *self.known.lock() = (map.clone(), true);
+        *self.regions.known.lock() = (map.clone(), true);
         Ok(map)
     }
 
-    /// Has the next call read `hbase:meta`, unless that has been done since `map` was read.
-    pub(crate) fn distrust(&self, map: &Arc<Map>) {
-        let mut known = self.known.lock();
-        known.1 &= !Arc::ptr_eq(&known.0, map);
-    }
-
-    async fn read_meta(&self, shared: &Arc<Shared>, limit: Instant) -> Result<Vec<Row>, Failure> {
-        let found: pb::MetaLocations = shared.discover("GetMetaRegionLocations", limit).await?;
+    async fn read_meta(&self, limit: Instant) -> Result<Vec<Row>, Failure> {
+        let found: pb::MetaLocations = self.cluster.registry("GetMetaRegionLocations", limit).await?;
         let primary = found.locations.iter().filter(|location| location.region.replica() == 0);
-        let address =
-            primary.filter_map(|location| location.server.as_ref()).map(address_of).next().ok_or_else(hole)?;
+        let address = primary.filter_map(|location| location.server.as_ref()).next().ok_or_else(hole)?.address();
         // The table's own row sorts before those of its regions, and a name with a space after all.
-        let (start, stop) = (self.table.to_string().into(), format!("{} ,,", self.table).into());
+        let (start, stop) = (self.name.to_string().into(), format!("{} ,,", self.name).into());
         let scan = pb::Scan { start: Some(start), stop: Some(stop), ..Default::default() };
-        let mut cursor = Cursor::new(shared, address, pb::RegionRef { form: 1, name: META_NAME.into() }, scan);
-        let mut rows = Vec::new();
+        let mut cursor = Cursor::new(self.cluster.server(&address), pb::RegionRef::named(META_NAME), scan);
+        let (mut assembly, mut rows) = (Assembly::default(), Vec::new());
         while !cursor.is_done() {
-            rows.extend(cursor.page(None, limit).await?);
+            rows.extend(assembly.add(cursor.page(&whole_pages(None), limit).await?)?);
         }
         Ok(rows)
     }
 
     fn parse(&self, rows: &[Row], old: &Map) -> Result<Map, Exception> {
         if rows.is_empty() {
-            return Err(Class::TableNotFound.because(&self.table));
+            return Err(Class::TableNotFound.because(&self.name));
         }
         let state = rows.iter().find_map(|row| row.value("table", "state")).map(|state| pb::State::decode(&state[..]));
         if state.transpose()?.is_some_and(|state| state.value == 1) {
-            return Err(Class::TableNotEnabled.because(&self.table));
+            return Err(Class::TableNotEnabled.because(&self.name));
         }
         let locate = |row: &Row| {
             let info = without_magic::<pb::RegionInfo>(row.value("info", "regioninfo")?);
             let region = Region::from(info.filter(|info| !info.offline() && !info.split())?);
-            let address = String::from_utf8_lossy(row.value("info", "server")?).into_owned();
-            let name: Bytes = owned(&row.key);
-            let same = old.holding(&region.start).ok().filter(|location| location.name.name == name);
+            let replicas = self.replicas(row, &region);
+            let name = &replicas.first()?.name;
+            let same = old.holding(&region.start).ok().filter(|location| location.replicas[0].name == *name);
             let numbering = same.map(|location| location.numbering.clone()).unwrap_or_default();
-            Some(Arc::new(Location { region, name: pb::RegionRef { form: 1, name }, address, numbering }))
+            let mut team: Vec<_> = replicas.iter().map(|replica| &replica.server.address[..]).collect();
+            team.sort_unstable();
+            Some(Arc::new(Location { region, team: team.join(","), replicas, numbering }))
         };
         Ok(Map(rows.iter().filter_map(locate).collect()))
+    }
+
+    fn replicas(&self, row: &Row, region: &Region) -> Vec<Replica> {
+        let replica = |address: &str, name, site: &str| Replica {
+            server: self.cluster.server(address),
+            name: pb::RegionRef::named(name),
+            is_in_own_site: !site.is_empty() && site == self.cluster.site,
+        };
+        if let Some(Ok(Replicas { replicas })) = row.value("info", REPLICAS_COLUMN).cloned().map(Replicas::decode) {
+            return replicas.iter().map(|one| replica(&one.address, owned(&row.key), &one.site)).collect();
+        }
+        let listed = (0..).map_while(|number| {
+            let address =
+                row.value("info", format!("server{}", replica_suffix(number))).filter(|address| !address.is_empty())?;
+            let name =
+                if number == 0 { owned(&row.key) } else { Region { replica: number, ..region.clone() }.names().0 };
+            Some(replica(&String::from_utf8_lossy(address), name, ""))
+        });
+        listed.collect()
     }
 }

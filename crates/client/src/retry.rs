@@ -30,6 +30,15 @@ impl Failure {
         !matches!(self, Self::Answered(answer) if !answer.class.is_retried() || BUSY.contains(&answer.class))
     }
 
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self, Self::Answered(answer) if !answer.class.is_retried())
+    }
+
+    /// For a call that only prepared the caller's own, which has therefore not been sent.
+    pub(crate) fn before_sending(self) -> Self {
+        self.clone().into_cause().map_or(self, Self::NotSent)
+    }
+
     /// Fails if another attempt would be refused too.
     pub(crate) fn into_cause(self) -> Result<String> {
         match self {
@@ -55,9 +64,9 @@ pub(crate) struct Attempts {
 }
 
 impl Attempts {
-    pub(crate) fn new(timeout: Duration) -> Self {
+    pub(crate) fn new(deadline: Instant) -> Self {
         let start = Instant::now();
-        Self { deadline: start + timeout, start, patience: Duration::from_secs(1), attempt_start: start }
+        Self { deadline, start, patience: Duration::from_secs(1), attempt_start: start }
     }
 
     /// When to give up on an attempt that starts now and is safe to repeat.

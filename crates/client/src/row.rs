@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use seiwal_wire::{Exception, cells, pb};
 
+use crate::Token;
+
 /// One version of one column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cell {
@@ -32,6 +34,13 @@ pub struct Outcome {
     pub is_applied: bool,
     /// The results of its increments and appends.
     pub row: Row,
+    /// For a later read to wait for it. HBase gives an empty one.
+    pub token: Token,
+    /// For the gateway: what a get's reply said beside its cells.
+    #[doc(hidden)]
+    pub exists: Option<bool>,
+    #[doc(hidden)]
+    pub stale: Option<bool>,
 }
 
 impl Row {

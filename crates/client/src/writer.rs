@@ -1,10 +1,11 @@
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use prost::Message;
 use seiwal_model::printable;
 use tokio::task::JoinHandle;
 
-use crate::batch::{self, Action};
-use crate::{Error, Mutation, Table};
+use crate::{Error, Mutation, Table, Token};
 
 const BATCH_BYTES: usize = 2 << 20;
 /// HBase warns of larger batches.
@@ -40,12 +41,16 @@ pub struct BufferedWriter {
     table: Table,
     buffer: Vec<Mutation>,
     bytes: usize,
-    sending: Option<JoinHandle<Vec<(Bytes, Error)>>>,
+    sending: Option<JoinHandle<Sent>>,
+    /// For the batches that have been answered.
+    token: Token,
 }
+
+type Sent = (Token, Vec<(Bytes, Error)>);
 
 impl BufferedWriter {
     pub(crate) fn new(table: Table) -> Self {
-        Self { table, buffer: Vec::new(), bytes: 0, sending: None }
+        Self { table, buffer: Vec::new(), bytes: 0, sending: None, token: Token::default() }
     }
 
     /// Adds a write. An error is about earlier ones, and the writer can go on being used.
@@ -56,26 +61,33 @@ impl BufferedWriter {
         if self.bytes >= BATCH_BYTES || self.buffer.len() >= BATCH_WRITES { self.send().await } else { Ok(()) }
     }
 
-    /// Returns once every write so far has taken effect or is in the error.
-    pub async fn flush(&mut self) -> Result<(), Unwritten> {
+    /// Returns once every write so far is durable or in the error. The token stands for them all.
+    pub async fn flush(&mut self) -> Result<Token, Unwritten> {
         let failed: Vec<_> =
             [self.send().await, self.send().await].into_iter().filter_map(Result::err).flat_map(|all| all.0).collect();
-        if failed.is_empty() { Ok(()) } else { Err(Unwritten(failed)) }
+        if failed.is_empty() { Ok(self.token.clone()) } else { Err(Unwritten(failed)) }
     }
 
     /// Waits for the batch that is under way, and starts the next.
     async fn send(&mut self) -> Result<(), Unwritten> {
-        let failed = match &mut self.sending {
+        let (token, failed) = match &mut self.sending {
             Some(sending) => sending.await.expect("a batch does not panic, and its runtime is running this"),
-            None => Vec::new(),
+            None => Sent::default(),
         };
+        self.token.merge(&token);
         let (table, writes) = (self.table.clone(), std::mem::take(&mut self.buffer));
-        let failure = |(action, result): (Action, Result<_, Error>)| match action {
-            Action::Write(write) => result.err().map(|error| (write.row().clone(), error)),
-            Action::Get(_) => None,
-        };
         let send = async move {
-            batch::run(&table, writes.into_iter().map(Action::Write)).await.into_iter().filter_map(failure).collect()
+            let rows: Vec<_> = writes.iter().map(|write| write.row().clone()).collect();
+            let (mut tokens, mut failed) = (HashSet::new(), Vec::new());
+            for (row, result) in rows.into_iter().zip(table.write_many(writes).await) {
+                match result {
+                    Ok(outcome) => drop(tokens.insert(outcome.token)),
+                    Err(error) => failed.push((row, error)),
+                }
+            }
+            let mut all = Token::default();
+            tokens.iter().for_each(|token| all.merge(token));
+            (all, failed)
         };
         (self.bytes, self.sending) = (0, Some(tokio::spawn(send)));
         if failed.is_empty() { Ok(()) } else { Err(Unwritten(failed)) }

@@ -2,9 +2,10 @@
 //! changes in order holds the same catalog.
 
 use bytes::Bytes;
+use seiwal_mapping::Mapping;
 use seiwal_model::change::Action;
 use seiwal_model::refusal::Kind;
-use seiwal_model::schema::{DEFAULT_NAMESPACE, SYSTEM_NAMESPACE, check_name};
+use seiwal_model::schema::{DEFAULT_NAMESPACE, LOGGED, SYSTEM_NAMESPACE, TOPIC, check_name};
 use seiwal_model::{
     Catalog, Change, CreateTable, Family, FamilyChange, Receipt, Refusal, Region, Schema, Settings, Shard, Table,
     TableName, TruncateTable, limits, printable,
@@ -135,8 +136,27 @@ impl Editor<'_> {
             });
         }
         schema.check().map_err(|text| Kind::Invalid.because(text))?;
+        self.check_writers(&schema)?;
         self.0.schema = Some(Schema { table: self.0.schema().table, version, ..schema });
         self.0.next_family = next_family;
+        Ok(())
+    }
+
+    /// Refuses a change that could lose writes which do not pass through a node.
+    fn check_writers(&self, new: &Schema) -> Result<(), Refusal> {
+        let old = self.0.schema();
+        let topic = |schema| Mapping::of(schema).map(|mapping| mapping.map(|mapping| mapping.topic));
+        let new_topic = topic(new).map_err(|text| Kind::Invalid.because(text))?;
+        if old.version > 0 && topic(old) != Ok(new_topic) {
+            return Err(Kind::Invalid.because(format!("the topic in {TOPIC} is chosen when the table is created")));
+        }
+        if old.allows_logged() && !new.allows_logged() {
+            let text = format!("{LOGGED} cannot be turned off, since the log would go on acknowledging writes");
+            return Err(Kind::Invalid.because(text));
+        }
+        if new.allows_logged() && !old.allows_logged() && self.0.shards.iter().any(|shard| !shard.children.is_empty()) {
+            return Err(Kind::Busy.because("a shard of the table is in the middle of a split"));
+        }
         Ok(())
     }
 }
@@ -168,7 +188,7 @@ fn create_table(catalog: &mut Catalog, create: &CreateTable, version: u64) -> Re
     let regions: Vec<_> = starts.map(|start| Region { start, id: catalog.clock }).collect();
     let mut table = Table {
         schema: Some(Schema { table: version, ..Schema::default() }),
-        shards: shards::deal(&create.shards, &regions)?,
+        shards: shards::deal(&create.shards, &regions, version)?,
         regions,
         ..Table::default()
     };
@@ -221,7 +241,7 @@ fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64)
     let id = table.regions.iter().fold(clock, |id, region| id.max(region.id + 1));
     let kept = table.regions.iter().take(if truncate.keep_splits { usize::MAX } else { 1 });
     let regions: Vec<_> = kept.map(|region| Region { start: region.start.clone(), id }).collect();
-    let (new, old) = (shards::deal(&truncate.shards, &regions)?, take_shards(table));
+    let (new, old) = (shards::deal(&truncate.shards, &regions, version)?, take_shards(table));
     table.schema = Some(Schema { table: version, version, ..table.schema().clone() });
     (table.disabled, table.regions, table.shards) = (false, regions, new);
     shards::retire(catalog, old);

@@ -98,8 +98,13 @@ impl Holders {
         assigned.peek().is_some() && assigned.all(|holder| holder.liveness == Liveness::Live && holder.is_ready())
     }
 
+    /// What the latest checkpoint covers.
+    pub fn checkpoint(&self) -> Option<u128> {
+        self.0.iter().filter_map(|holder| holder.position(|report| report.checkpoint)).max()
+    }
+
     pub fn has_checkpoint(&self) -> bool {
-        self.0.iter().any(|holder| holder.position(|report| report.checkpoint).is_some())
+        self.checkpoint().is_some()
     }
 
     /// For how long the shard must have been without an owner before the follower `me` claims it. `None` while it has one.

@@ -6,12 +6,16 @@ use seiwal_model::{Catalog, Move, Refusal, Region, Shard, Table, limits, printab
 use crate::placement;
 
 /// Gives each of a new table's shards an equal run of its regions.
-pub(crate) fn deal(shards: &[Shard], regions: &[Region]) -> Result<Vec<Shard>, Refusal> {
+pub(crate) fn deal(shards: &[Shard], regions: &[Region], born: u64) -> Result<Vec<Shard>, Refusal> {
     if !(1..=regions.len()).contains(&shards.len()) {
         return Err(Kind::Invalid.because(format!("{} regions cannot make {} shards", regions.len(), shards.len())));
     }
-    let start = |index: usize| regions[index * regions.len() / shards.len()].start.clone();
-    Ok(shards.iter().enumerate().map(|(index, shard)| Shard { start: start(index), ..shard.clone() }).collect())
+    let start = |index: usize| {
+        regions.get(index * regions.len() / shards.len()).map(|region| region.start.clone()).unwrap_or_default()
+    };
+    let place =
+        |(index, shard): (_, &Shard)| Shard { start: start(index), end: start(index + 1), born, ..shard.clone() };
+    Ok(shards.iter().enumerate().map(place).collect())
 }
 
 pub(crate) fn retire(catalog: &mut Catalog, shards: Vec<Shard>) {
@@ -40,17 +44,26 @@ fn find_settled(catalog: &mut Catalog, id: u64) -> Result<(&mut Table, usize), R
 
 pub(crate) fn begin_split(catalog: &mut Catalog, order: &Shard) -> Result<(), Refusal> {
     let (table, at) = find_settled(catalog, order.id)?;
-    let rows = table.rows_of(&table.shards[at]);
+    let (parent, is_logged) = (&table.shards[at], table.schema().allows_logged());
+    let rows = parent.rows();
     let [left, right] = &order.children[..] else { return Err(Kind::Invalid.because("a split makes two shards")) };
     if !rows.is_divided_by(&right.start) || right.start.len() > limits::ROW_KEY_BYTES {
         return Err(Kind::Invalid.because(format!("the shard cannot be split at '{}'", printable(&right.start))));
     }
-    table.shards[at].children = vec![Shard { start: rows.start, ..left.clone() }, right.clone()];
+    // A writer with an old map goes on appending to the parent's partition.
+    if order.children.iter().any(|child| (child.partition == parent.partition) != is_logged) {
+        return Err(Kind::Busy.because("the table has been altered meanwhile"));
+    }
+    let partition_rows = is_logged.then(|| parent.partition_rows());
+    table.shards[at].children = vec![
+        Shard { start: rows.start, end: right.start.clone(), partition_rows: partition_rows.clone(), ..left.clone() },
+        Shard { end: rows.end, partition_rows, ..right.clone() },
+    ];
     Ok(())
 }
 
 pub(crate) fn finish_split(catalog: &mut Catalog, id: u64) -> Result<(), Refusal> {
-    let clock = catalog.clock;
+    let (clock, born) = (catalog.clock, catalog.version + 1);
     let (table, at) = find(catalog, id)?;
     let children = std::mem::take(&mut table.shards[at].children);
     let key = children.last().ok_or_else(|| Kind::Invalid.because("no split has begun"))?.start.clone();
@@ -60,16 +73,17 @@ pub(crate) fn finish_split(catalog: &mut Catalog, id: u64) -> Result<(), Refusal
         table.regions.insert(after, Region { start: key, id });
     }
     let parent = table.shards[at].clone();
-    let born = |child| Shard { parent: id, replicas: parent.replicas.clone(), ..child };
-    table.shards.splice(at..=at, children.into_iter().map(born));
+    let bear = |child| Shard { parent: id, replicas: parent.replicas.clone(), born, ..child };
+    table.shards.splice(at..=at, children.into_iter().map(bear));
     table.parents.push(parent);
     Ok(())
 }
 
 /// The first replica named is the one that has the rows.
 pub(crate) fn adopt(catalog: &mut Catalog, heir: &Shard) -> Result<(), Refusal> {
+    let born = catalog.version + 1;
     let (table, at) = find(catalog, heir.parent)?;
-    let heir = Shard { start: table.shards[at].start.clone(), ..heir.clone() };
+    let heir = Shard { born, ..heir.clone() };
     let old = std::mem::replace(&mut table.shards[at], heir);
     // With no replicas nobody runs it, but its files stay until the heir is safe.
     table.parents.push(Shard { replicas: Vec::new(), ..old });

@@ -4,6 +4,7 @@
 
 mod contract;
 mod embedded;
+mod events;
 mod kafka;
 mod task;
 
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use embedded::{EmbeddedLog, EmbeddedOptions};
+pub use events::{Event, Events, Polled, Survey};
 pub use kafka::KafkaLog;
 
 /// A place in a partition. Positions are ordered, but neither dense nor comparable across incarnations.
@@ -87,6 +89,9 @@ pub struct Bounds {
 pub struct Entry {
     pub position: Position,
     pub bytes: Bytes,
+    /// When the log took it, in milliseconds since 1970 by the log's own clock. A log that others can append to says so,
+    /// and says the same to every reader.
+    pub time_ms: Option<u64>,
 }
 
 /// A set of named partitions. Names are 1 to 200 ASCII letters, digits, `-`, `_` and `.`.
@@ -105,6 +110,22 @@ pub trait Log: Send + Sync {
 
     /// Removes a partition and its records. Removing one that is absent succeeds.
     async fn delete(&self, name: &str) -> Result<(), Error>;
+
+    /// Looks at a topic that others write. Nothing here ever changes such a topic.
+    async fn survey(&self, topic: &str) -> Result<Survey, Error> {
+        Err(events::no_topics(topic))
+    }
+
+    /// Prepares to read that many partitions of it.
+    async fn events(&self, topic: &str, _partitions: usize) -> Result<Box<dyn Events>, Error> {
+        Err(events::no_topics(topic))
+    }
+}
+
+/// Connects to the brokers that a URL names, as `kafka://HOST:PORT[,HOST:PORT]`.
+pub async fn connect(url: &str) -> Result<Arc<dyn Log>, Error> {
+    let unknown = || Error::Invalid(format!("{url:?} is not kafka://HOST:PORT[,HOST:PORT]"));
+    Ok(Arc::new(KafkaLog::connect(url.strip_prefix("kafka://").ok_or_else(unknown)?).await?))
 }
 
 /// A totally ordered sequence of records.
@@ -144,4 +165,7 @@ pub trait Reader: Send {
     /// The next record, waiting for one if need be; dropping the future loses none. A reader never skips: if it starts
     /// at or falls behind a trimmed position, it fails with [`Error::OutOfRange`], here or when it is opened.
     async fn next(&mut self) -> Result<Entry, Error>;
+
+    /// In a hurry, it fetches each record as soon as there is one, where otherwise it may let them gather.
+    fn hurry(&mut self, _is_hurried: bool) {}
 }

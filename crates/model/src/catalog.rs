@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use bytes::Bytes;
-
 use crate::refusal::Kind;
 use crate::{Catalog, Liveness, Member, Refusal, Rows, Schema, Shard, Table};
 
@@ -29,21 +27,31 @@ impl Table {
         self.shards[..self.shards.partition_point(|shard| *shard.start <= *row)].last()
     }
 
-    pub fn rows_of(&self, shard: &Shard) -> Rows {
-        let next = self.shards.get(self.shards.partition_point(|other| other.start <= shard.start));
-        Rows { start: shard.start.clone(), end: next.map_or(Bytes::new(), |next| next.start.clone()) }
-    }
-
     /// Whether the shard's split has begun, or it still needs its parent.
     pub fn is_splitting(&self, shard: &Shard) -> bool {
         !shard.children.is_empty() || self.parents.iter().any(|parent| parent.id == shard.parent)
     }
 }
 
+impl Shard {
+    pub fn rows(&self) -> Rows {
+        Rows { start: self.start.clone(), end: self.end.clone() }
+    }
+
+    /// The rows of all shards that use its partition.
+    pub fn partition_rows(&self) -> Rows {
+        self.partition_rows.clone().unwrap_or_else(|| self.rows())
+    }
+}
+
 impl Rows {
+    pub fn contains(&self, row: &[u8]) -> bool {
+        *self.start <= *row && (self.end.is_empty() || *row < *self.end)
+    }
+
     /// Whether a split at `row` leaves a range on either side.
     pub fn is_divided_by(&self, row: &[u8]) -> bool {
-        *self.start < *row && (self.end.is_empty() || *row < *self.end)
+        *self.start != *row && self.contains(row)
     }
 }
 

@@ -10,6 +10,7 @@ pub mod query;
 pub mod row;
 pub mod schema;
 mod stamp;
+mod token;
 
 pub use generated::*;
 pub use stamp::Stamp;

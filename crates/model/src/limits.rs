@@ -1,9 +1,10 @@
-//! Sizes past which input is refused. They are HBase's defaults.
+//! Sizes past which input is refused. Those that HBase has are its defaults.
 
 pub const ROW_KEY_BYTES: usize = 32_767;
 pub const FAMILY_NAME_BYTES: usize = 127;
 /// One cell: its row key, qualifier and value.
 pub const CELL_BYTES: usize = 10 << 20;
+pub const SOURCE_NAME_BYTES: usize = 255;
 pub const REQUEST_BYTES: usize = 256 << 20;
 /// A row that has to be returned in one piece.
 pub const ROW_BYTES: usize = 1 << 30;

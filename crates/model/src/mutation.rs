@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::edit::Kind;
-use crate::{Condition, Edit, Mutation, Relation, TimeRange, limits, printable};
+use crate::{Condition, Edit, Mutation, Relation, Source, TimeRange, limits, printable};
 
 impl Relation {
     /// Whether `left relation right`, given how `left` compares with `right`.
@@ -39,6 +39,9 @@ impl Condition {
 }
 
 impl Edit {
+    /// The family id by which a delete covers the whole row.
+    pub const EVERY_FAMILY: u32 = 0;
+
     /// Whether it yields a new value from the column's old one.
     pub fn accumulates(&self) -> bool {
         matches!(self.kind(), Kind::Increment | Kind::Append)
@@ -80,6 +83,20 @@ impl Mutation {
     pub fn check(&self) -> Result<(), String> {
         if !(1..=limits::ROW_KEY_BYTES).contains(&self.row.len()) {
             return Err(format!("a row key has 1 to {} bytes, not {}", limits::ROW_KEY_BYTES, self.row.len()));
+        }
+        if let Some(source) =
+            self.source.as_ref().filter(|one| !(1..=limits::SOURCE_NAME_BYTES).contains(&one.name.len()))
+        {
+            return Err(format!(
+                "a source's name has 1 to {} bytes, not {}",
+                limits::SOURCE_NAME_BYTES,
+                source.name.len()
+            ));
+        }
+        if let Some(Source { offset, resume, .. }) = self.source.as_ref().filter(|one| one.resume > one.offset) {
+            return Err(format!(
+                "the write for offset {offset} says that the source can resume behind it, at {resume}"
+            ));
         }
         if let Some(condition) = &self.condition {
             Relation::try_from(condition.relation).map_err(|_| format!("{} is no comparison", condition.relation))?;

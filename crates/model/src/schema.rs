@@ -11,6 +11,11 @@ use crate::{Family, Rules, Schema, Setting, Settings, TableName, limits, printab
 pub const DEFAULT_NAMESPACE: &str = "default";
 pub const SYSTEM_NAMESPACE: &str = "hbase";
 
+/// The table attribute that allows logged writes.
+pub const LOGGED: &str = "seiwal.logged";
+/// The table attribute that maps a topic's events to its rows.
+pub const TOPIC: &str = "seiwal.topic";
+
 const DELETE_WINDOW_MS: u64 = 7 * 24 * 3600 * 1000;
 const DEFAULT_REPLICAS: u64 = 2;
 const MOST_REPLICAS: u64 = 16;
@@ -141,6 +146,15 @@ impl Schema {
         self.settings.as_ref().is_some_and(|settings| settings.is("READONLY", "true"))
     }
 
+    pub fn allows_logged(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.is(LOGGED, "true"))
+    }
+
+    /// The text of its mapping, if the table is over a topic.
+    pub fn mapping(&self) -> Option<&[u8]> {
+        self.settings.as_ref()?.attribute(TOPIC)
+    }
+
     /// How many nodes should hold each shard.
     pub fn replicas(&self) -> usize {
         let wanted = self.number("REPLICAS", 1..=MOST_REPLICAS).ok().flatten().unwrap_or(DEFAULT_REPLICAS);
@@ -171,6 +185,21 @@ impl Schema {
         }
     }
 
+    fn check_own_attributes(&self) -> Result<(), String> {
+        for Setting { key, value } in self.settings.iter().flat_map(|all| &all.attributes) {
+            if key == LOGGED && !["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes())) {
+                return Err(format!("{LOGGED} must be true or false, not '{}'", printable(value)));
+            }
+            if key.to_ascii_lowercase().starts_with(b"seiwal.") && key != LOGGED && key != TOPIC {
+                return Err(format!("there is no attribute {}, only {LOGGED} and {TOPIC}", printable(key)));
+            }
+        }
+        if self.allows_logged() && self.mapping().is_some() {
+            return Err(format!("a table over a topic takes no other writes, so it cannot have {LOGGED}"));
+        }
+        Ok(())
+    }
+
     /// Says what is wrong with it. Families must be sorted, with their defaults filled in.
     pub fn check(&self) -> Result<(), String> {
         check_name(&self.table_name().name, &['-', '.'])?;
@@ -178,6 +207,7 @@ impl Schema {
         if let Some(setting) = self.settings.iter().flat_map(|all| &all.attributes).find(|one| is_coprocessor(one)) {
             return Err(format!("coprocessors are not supported: {}", printable(&setting.value)));
         }
+        self.check_own_attributes()?;
         self.number("REPLICAS", 1..=MOST_REPLICAS)?;
         self.number("REGION_REPLICATION", 1..=MOST_REPLICAS)?;
         // HBase writes -1 for its default.

@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use seiwal_log::Partition;
 use seiwal_model::change::Action;
-use seiwal_model::{Rows, Shard, TableName};
+use seiwal_model::{Shard, TableName};
 use seiwal_store::Applier;
 
 use crate::context::Context;
 use crate::control::Control;
 use crate::follower::{Follower, cursor_at_end, incarnation_bytes};
+use crate::intake::Fed;
 use crate::shard::{fork, usable_checkpoint};
 use crate::{Config, DataDir, Fault, Surroundings};
 
@@ -41,7 +41,7 @@ pub async fn adopt(
     for (table, shard) in catalog.shards() {
         let name = format!("table {}", table.schema().table_name());
         let is_forced = forced.iter().any(|forced| TableName::parse(forced) == table.schema().table_name());
-        let done = adopt_shard(&context, &mut control, shard, &table.rows_of(shard), is_forced).await;
+        let done = adopt_shard(&context, &mut control, shard, is_forced).await;
         report.extend(done.map_err(|fault| fault.of(&name))?.map(|(verb, cause)| format!("{verb} {name}: {cause}")));
     }
     Ok(report)
@@ -52,7 +52,6 @@ async fn adopt_shard(
     context: &Context,
     control: &mut Control,
     shard: &Shard,
-    rows: &Rows,
     is_forced: bool,
 ) -> Result<Option<(&'static str, String)>, Fault> {
     let (me, empty) = (context.peers.me, context.dir.scratch());
@@ -62,10 +61,11 @@ async fn adopt_shard(
         None => return Ok(None),
     };
     let partition = context.log.create(&context.config.shard_partition(shard.partition)).await?;
-    let mut follower = Follower::new(partition, Applier::open(&context.engine, &path, &shard.incarnation)?);
+    let mut follower =
+        Follower::new(partition, Fed::new(Applier::open(&context.engine, &path, shard)?, context.log.clone()));
     let Err(fault) = follower.catch_up().await else { return Ok(None) };
     let Fault::Mismatch(cause) = fault else { return Err(fault) };
-    if follower.is_overtaken && is_restorable(context, shard, &*follower.partition).await? {
+    if follower.is_overtaken && is_restorable(context, shard, &follower).await? {
         return Ok(None);
     }
     if follower.is_overtaken && !is_forced && shard.replicas.iter().any(|&node| node != me) {
@@ -73,17 +73,18 @@ async fn adopt_shard(
     }
 
     let id = fastrand::u64(1..);
-    let files = fork(context, follower.machine.store(), cursor_at_end(&*follower.partition).await?, rows)?;
-    context.dir.install(id, &files)?;
     let replicas = [me].into_iter().chain(shard.replicas.iter().copied().filter(|&node| node != me)).collect();
     let incarnation = incarnation_bytes(&*follower.partition);
-    let heir = Shard { id, incarnation, partition: shard.partition, replicas, parent: shard.id, ..Shard::default() };
+    let heir = Shard { id, incarnation, replicas, parent: shard.id, children: Vec::new(), ..shard.clone() };
+    let files =
+        fork(context, follower.machine.applier.store(), shard, &heir, cursor_at_end(&*follower.partition).await?)?;
+    context.dir.install(id, &files)?;
     control.change(None, Action::Adopt(heir)).await?.map_err(|refusal| Fault::Lasting(refusal.text))?;
     control.save().map(|()| Some(("adopted", cause)))
 }
 
 /// Whether a checkpoint covers what was trimmed, so that this replica is merely behind.
-async fn is_restorable(context: &Context, shard: &Shard, partition: &dyn Partition) -> Result<bool, Fault> {
-    let trimmed = partition.bounds().await?.trimmed;
+async fn is_restorable(context: &Context, shard: &Shard, follower: &Follower<Fed>) -> Result<bool, Fault> {
+    let trimmed = follower.partition.bounds().await?.trimmed.max(follower.unreplayable);
     Ok(usable_checkpoint(context, shard, trimmed).await?.is_some())
 }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
+use seiwal_mapping::Mapping;
 use seiwal_model::change::Action;
+use seiwal_model::refusal::Kind;
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Catalog, Nonce, Shard, Signal, SyncCall};
+use seiwal_model::{Catalog, CreateTable, Nonce, Shard, Signal, SyncCall};
 use seiwal_wire::frame::Payload;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
@@ -53,6 +55,17 @@ impl Node {
     }
 
     async fn carry_out(&self, nonce: Option<Nonce>, mut action: Action) -> Result<Verdict, Fault> {
+        if let Action::CreateTable(CreateTable { schema: Some(schema), .. }) = &action
+            && let Some(topic) = Mapping::topic_of(schema)
+        {
+            match self.context.log.survey(&topic).await {
+                Ok(_) => {}
+                Err(seiwal_log::Error::Missing(_)) => {
+                    return Ok(Err(Kind::Invalid.because(format!("there is no topic {topic}"))));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
         // Partitions come first, so that a shard that exists always has a log.
         let shards = new_shards(&self.routes.load().catalog, &mut action);
         try_join_all(shards.iter_mut().map(|shard| self.create_partition(shard))).await?;
@@ -80,10 +93,13 @@ impl Node {
         join_all(self.context.peers.up().iter().map(|peer| peer.call("Sync", call.clone(), true, deadline))).await;
     }
 
+    /// Gives it an id, and a partition unless it shares its parent's.
     async fn create_partition(&self, shard: &mut Shard) -> Result<(), Fault> {
-        let id = fastrand::u64(1..);
-        let partition = self.context.log.create(&self.context.config.shard_partition(id)).await?;
-        (shard.id, shard.partition, shard.incarnation) = (id, id, incarnation_bytes(&*partition));
+        shard.id = fastrand::u64(1..);
+        if shard.partition == 0 {
+            let partition = self.context.log.create(&self.context.config.shard_partition(shard.id)).await?;
+            (shard.partition, shard.incarnation) = (shard.id, incarnation_bytes(&*partition));
+        }
         Ok(())
     }
 

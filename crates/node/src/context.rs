@@ -18,6 +18,8 @@ use crate::{DataDir, World};
 pub struct Config {
     /// Names the cluster's partitions in the log.
     pub cluster: String,
+    /// The URL of [`Surroundings::log`], for clients that append to it. Empty if they cannot.
+    pub log: String,
     /// The host and port at which clients and other nodes reach HBase RPC.
     pub host: String,
     pub port: u16,
@@ -59,6 +61,7 @@ pub struct Surroundings {
 
 pub(crate) struct Context {
     pub(crate) config: Config,
+    pub(crate) cluster_id: String,
     pub(crate) dir: Arc<DataDir>,
     pub(crate) log: Arc<dyn Log>,
     /// This cluster's part of the store.
@@ -87,6 +90,7 @@ impl Context {
             uploads: Semaphore::new(2),
             downloads: Semaphore::new(4),
             sealed: Notify::new(),
+            cluster_id: cluster_id.to_owned(),
             config,
             dir,
             log,

@@ -47,7 +47,7 @@ impl Machine for CatalogMachine {
         self.cursor.clone()
     }
 
-    fn apply(&mut self, entry: &Entry, _: Option<&Record>) -> Result<Verdict, Fault> {
+    fn apply(&mut self, entry: &Entry, _: Option<&Record>) -> Result<Option<Verdict>, Fault> {
         let position = entry.position;
         let found = match envelope::open::<Record>(&entry.bytes) {
             Ok(Record { incarnation, clock, body: Some(Body::Change(change)), .. })
@@ -61,13 +61,13 @@ impl Machine for CatalogMachine {
             }
         };
         (self.cursor.position, self.cursor.checksum) = (Some(position.0.into()), envelope::checksum(&entry.bytes));
-        Ok(match found {
+        Ok(Some(match found {
             Some((change, clock)) => catalog::apply(Arc::make_mut(&mut self.catalog), &change, clock),
             None => {
                 tracing::warn!("{SUBJECT}: set aside the foreign record at position {position}");
                 Err(Kind::Invalid.because("the record holds no change"))
             }
-        })
+        }))
     }
 }
 
@@ -184,10 +184,6 @@ impl Control {
     /// Starts from the catalog's checkpoint if the records that it needs have been trimmed.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
         let mut result = self.follower.catch_up().await;
-        if result.as_ref().is_err_and(Fault::is_passing) {
-            // It may have been trimmed just now, which a second look shows.
-            result = self.follower.catch_up().await;
-        }
         if self.follower.is_overtaken
             && let Some(machine) = self.archive.restore().await?
         {
@@ -210,8 +206,8 @@ impl Control {
         let mut submission = Submission::new(Record {
             incarnation: self.cursor().incarnation,
             clock: self.world.clock_ms(),
-            epoch: None,
             body: Some(Body::Change(change.encode_to_vec().into())),
+            ..Record::default()
         });
         self.follower.submit(&mut submission).await.map_err(|fault| fault.of(SUBJECT))
     }

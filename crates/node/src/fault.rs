@@ -8,6 +8,9 @@ pub enum Fault {
     /// It may go away by itself.
     #[error("{0}")]
     Passing(String),
+    /// A reader has lost its place. Starting again at its anchor shows what has happened.
+    #[error("{0}")]
+    OutOfRange(String),
     /// This replica does not own the shard, or no longer does.
     #[error("{0}")]
     NotOwner(String),
@@ -21,12 +24,16 @@ pub enum Fault {
 
 impl Fault {
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self, Self::Passing(_) | Self::NotOwner(_))
+        matches!(self, Self::Passing(_) | Self::OutOfRange(_) | Self::NotOwner(_))
     }
 
     /// Says what it is about.
     pub(crate) fn of(mut self, subject: &str) -> Self {
-        let (Self::Passing(text) | Self::NotOwner(text) | Self::Mismatch(text) | Self::Lasting(text)) = &mut self;
+        let (Self::Passing(text)
+        | Self::OutOfRange(text)
+        | Self::NotOwner(text)
+        | Self::Mismatch(text)
+        | Self::Lasting(text)) = &mut self;
         *text = format!("{subject}: {text}");
         self
     }
@@ -36,8 +43,8 @@ impl From<seiwal_log::Error> for Fault {
     fn from(error: seiwal_log::Error) -> Self {
         use seiwal_log::Error;
         match error {
-            // A reader that is out of range starts again at its anchor, which shows what has happened.
-            Error::Unavailable(_) | Error::OutOfRange(_) => Self::Passing(error.to_string()),
+            Error::Unavailable(text) => Self::Passing(text),
+            Error::OutOfRange(text) => Self::OutOfRange(text),
             Error::Missing(_) => Self::Mismatch(error.to_string()),
             Error::Unsafe(_) | Error::Damaged(_) | Error::Invalid(_) => Self::Lasting(error.to_string()),
         }
@@ -68,7 +75,7 @@ impl From<seiwal_checkpoints::Error> for Fault {
 impl From<Fault> for Exception {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Passing(text) => Class::TooBusy.because(text),
+            Fault::Passing(text) | Fault::OutOfRange(text) => Class::TooBusy.because(text),
             Fault::NotOwner(text) => Class::NotServingRegion.because(text),
             Fault::Mismatch(_) | Fault::Lasting(_) => Self::invalid(fault),
         }

@@ -3,6 +3,7 @@
 //! Whenever it reads the log it starts at the *anchor*, the last record applied, and compares that first. A log that
 //! was recreated or lost its tail hands out the same positions again, and nothing else would show it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::Fault;
 use crate::runtime::briefly;
 
 /// How long to wait for a record that the log is known to hold.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// How much is applied without giving other tasks a turn.
 const STRETCH_BYTES: usize = 1 << 20;
 
@@ -24,8 +25,14 @@ pub(crate) trait Machine {
 
     fn cursor(&self) -> Cursor;
 
-    /// Applies the record after the cursor, or fails and stays where it is.
-    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Self::Effect, Fault>;
+    /// Applies the record after the cursor, or fails and stays where it is. With `None` it stays too, and must be
+    /// given the record again after [`prepare`](Self::prepare).
+    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Option<Self::Effect>, Fault>;
+
+    /// Fetches what it lacks for that record. Dropping the future loses nothing.
+    fn prepare(&mut self) -> impl Future<Output = Result<(), Fault>> + Send {
+        async { Ok(()) }
+    }
 }
 
 /// A record on its way into the log, through as many attempts as it takes.
@@ -79,18 +86,35 @@ pub(crate) async fn cursor_at_end(partition: &dyn Partition) -> Result<Cursor, F
     Ok(Cursor { incarnation: incarnation_bytes(partition), position: last.map(|last| last.0.into()), checksum })
 }
 
+struct Tail {
+    reader: Box<dyn Reader>,
+    /// Read, and not applied yet.
+    ahead: VecDeque<Entry>,
+    /// The last record that the machine has taken. A sealed one takes records without moving its cursor.
+    reached: Option<Position>,
+    /// The machine lacks something for the first record ahead.
+    is_preparing: bool,
+}
+
 pub(crate) struct Follower<M> {
     pub(crate) partition: Arc<dyn Partition>,
     pub(crate) machine: M,
     /// At the record after the cursor. It is dropped after any fault, so that the anchor is compared again.
-    tail: Option<Box<dyn Reader>>,
-    /// At its last look, the log was the one that it follows, but had been trimmed past the cursor.
+    tail: Option<Tail>,
+    /// At its last look, the log was the one that it follows, but no longer had all that comes after the cursor.
     pub(crate) is_overtaken: bool,
+    /// The record whose events were no longer to be had, if that was why.
+    pub(crate) unreplayable: Option<Position>,
 }
 
 impl<M: Machine> Follower<M> {
     pub(crate) fn new(partition: Arc<dyn Partition>, machine: M) -> Self {
-        Self { partition, machine, tail: None, is_overtaken: false }
+        Self { partition, machine, tail: None, is_overtaken: false, unreplayable: None }
+    }
+
+    /// See [`Reader::hurry`].
+    pub(crate) fn hurry(&mut self, is_hurried: bool) {
+        self.tail.iter_mut().for_each(|tail| tail.reader.hurry(is_hurried));
     }
 
     pub(crate) fn position(&self) -> Option<Position> {
@@ -109,15 +133,18 @@ impl<M: Machine> Follower<M> {
     /// Applies all that the log holds, and starts tailing it.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
         self.tail = None;
-        self.read_through(None, &mut |_, _| {}).await
+        let result = self.read_through(None, &mut |_, _| {}).await;
+        // A trim may have come between the look at the bounds and the read.
+        if result.as_ref().is_err_and(|fault| matches!(fault, Fault::OutOfRange(_))) {
+            return self.read_through(None, &mut |_, _| {}).await;
+        }
+        result
     }
 
     /// Waits for records and applies them. Dropping the future loses none.
     pub(crate) async fn advance(&mut self) -> Result<(), Fault> {
-        let Some(reader) = &mut self.tail else { return self.catch_up().await };
-        let first = reader.next().await.map_err(Fault::from);
-        let result = first.and_then(|first| apply_ready(&mut self.machine, &mut **reader, first, &mut |_, _| {}));
-        result.inspect_err(|_| self.tail = None)
+        let Some(tail) = &mut self.tail else { return self.catch_up().await };
+        tail.step(&mut self.machine, &mut |_, _| {}).await.inspect_err(|_| self.tail = None)
     }
 
     /// Makes one attempt to append a record and apply the log through it.
@@ -137,8 +164,10 @@ impl<M: Machine> Follower<M> {
             *may_have_landed |= !matches!(appended, Err(AppendError::Rejected(_)));
             let appended = appended.map_err(|(AppendError::Rejected(error) | AppendError::Unknown(error))| error)?;
             if self.tail.is_none() && appended.follows.is_some() && appended.follows == self.position() {
-                let entry = Entry { position: appended.position, bytes: bytes.clone() };
-                return briefly(|| self.machine.apply(&entry, Some(record)));
+                let entry = Entry { position: appended.position, bytes: bytes.clone(), time_ms: None };
+                if let Some(effect) = briefly(|| self.machine.apply(&entry, Some(record)))? {
+                    return Ok(effect);
+                }
             }
             self.read_through(Some(appended.position), &mut |entry, found| watch(effect, entry, found)).await?;
         }
@@ -150,23 +179,33 @@ impl<M: Machine> Follower<M> {
 
     /// Applies the log through `known`, and through its end too if it was not being tailed.
     async fn read_through(&mut self, known: Option<Position>, on_applied: Watcher<'_, M>) -> Result<(), Fault> {
-        let (mut reader, last) = match self.tail.take() {
-            Some(reader) => (reader, None),
-            None => self.resume().await?,
+        // Until it is through it does not count as tailing, even if this future is dropped.
+        let (mut tail, last) = match self.tail.take() {
+            Some(tail) => (tail, None),
+            None => {
+                let (reader, last) = self.resume().await?;
+                (Tail { reader, ahead: VecDeque::new(), reached: self.position(), is_preparing: false }, last)
+            }
         };
-        while self.position() < last.max(known) {
-            let first = next(&mut *reader).await?;
-            apply_ready(&mut self.machine, &mut *reader, first, on_applied)?;
+        while tail.reached < last.max(known) {
+            if tail.ahead.is_empty() {
+                tail.ahead.push_back(next(&mut *tail.reader).await?);
+            }
+            let stepped = tail.step(&mut self.machine, on_applied).await;
+            if matches!(stepped, Err(Fault::Mismatch(_))) && tail.is_preparing {
+                (self.is_overtaken, self.unreplayable) = (true, tail.ahead.front().map(|entry| entry.position));
+            }
+            stepped?;
             tokio::task::yield_now().await;
         }
-        self.tail = Some(reader);
+        self.tail = Some(tail);
         Ok(())
     }
 
     /// Returns a reader at the record after the cursor, and the log's last position.
     async fn resume(&mut self) -> Result<(Box<dyn Reader>, Option<Position>), Fault> {
         let cursor = self.machine.cursor();
-        self.is_overtaken = false;
+        (self.is_overtaken, self.unreplayable) = (false, None);
         check_incarnation(&*self.partition, &cursor.incarnation).await?;
         let applied = position_of(&cursor);
         let Bounds { trimmed, last } = self.partition.bounds().await?;
@@ -193,25 +232,39 @@ impl<M: Machine> Follower<M> {
 
 type Watcher<'w, M> = &'w mut (dyn FnMut(&Entry, <M as Machine>::Effect) + Send);
 
-/// Applies `first` and the records that have arrived behind it, in one stretch of blocking.
-fn apply_ready<M: Machine>(
-    machine: &mut M,
-    reader: &mut dyn Reader,
-    first: Entry,
-    on_applied: Watcher<'_, M>,
-) -> Result<(), Fault> {
-    let (mut bytes, mut entries, mut result) = (first.bytes.len(), vec![first], Ok(()));
-    while bytes < STRETCH_BYTES
-        && result.is_ok()
-        && let Some(next) = reader.next().now_or_never()
-    {
-        bytes += next.as_ref().map_or(0, |entry| entry.bytes.len() + 1024);
-        result = next.map(|entry| entries.push(entry));
+impl Tail {
+    /// Applies the next record and those that have arrived behind it, in one stretch of blocking. Dropping the future
+    /// loses none.
+    async fn step<M: Machine>(&mut self, machine: &mut M, on_applied: Watcher<'_, M>) -> Result<(), Fault> {
+        let mut result = Ok(());
+        if self.is_preparing {
+            machine.prepare().await?;
+            self.is_preparing = false;
+        } else {
+            if self.ahead.is_empty() {
+                self.ahead.push_back(self.reader.next().await?);
+            }
+            let mut bytes = self.ahead[0].bytes.len();
+            while bytes < STRETCH_BYTES
+                && result.is_ok()
+                && let Some(next) = self.reader.next().now_or_never()
+            {
+                bytes += next.as_ref().map_or(0, |entry| entry.bytes.len() + 1024);
+                result = next.map(|entry| self.ahead.push_back(entry));
+            }
+        }
+        briefly(|| {
+            while let Some(entry) = self.ahead.front() {
+                let Some(effect) = machine.apply(entry, None)? else {
+                    self.is_preparing = true;
+                    break;
+                };
+                on_applied(entry, effect);
+                self.reached = self.ahead.pop_front().map(|entry| entry.position);
+            }
+            Ok(result?)
+        })
     }
-    briefly(|| {
-        entries.iter().try_for_each(|entry| machine.apply(entry, None).map(|effect| on_applied(entry, effect)))
-    })?;
-    Ok(result?)
 }
 
 #[cfg(test)]
@@ -256,9 +309,9 @@ mod tests {
         fn cursor(&self) -> Cursor {
             self.clone()
         }
-        fn apply(&mut self, entry: &Entry, _: Option<&Record>) -> Result<(), Fault> {
+        fn apply(&mut self, entry: &Entry, _: Option<&Record>) -> Result<Option<()>, Fault> {
             self.position = Some(entry.position.0.into());
-            Ok(())
+            Ok(Some(()))
         }
     }
 
@@ -271,7 +324,6 @@ mod tests {
         }
         let cursor = Cursor { incarnation: incarnation_bytes(&*partition), ..Cursor::default() };
         let mut follower = Follower::new(Arc::new(Racing(partition)), cursor);
-        assert!(follower.catch_up().await.is_err());
         assert!(follower.catch_up().await.is_err() && follower.is_overtaken);
         assert_eq!(follower.position(), None);
     }

@@ -9,6 +9,8 @@ mod data_dir;
 mod dispatch;
 mod fault;
 mod follower;
+mod freshness;
+mod intake;
 mod node;
 mod peers;
 mod reconcile;
@@ -18,7 +20,7 @@ mod runtime;
 mod shard;
 mod splits;
 mod steward;
-mod zookeeper;
+mod trimming;
 
 pub use adopt::adopt;
 pub use context::{Config, Surroundings};

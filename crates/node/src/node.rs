@@ -1,15 +1,15 @@
 //! Starts and stops a node.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use seiwal_client::rpc::Socket;
+use seiwal_door::{Gate, Scanners};
 use seiwal_model::{Liveness, Role};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -21,23 +21,20 @@ use crate::copies::Copies;
 use crate::peers::PERIOD;
 use crate::reconcile::Proposal;
 use crate::routes::{Placement, Routes};
-use crate::rpc::Scanners;
+use crate::rpc::Open;
 use crate::runtime::offload;
-use crate::{Config, DataDir, Fault, Surroundings, rpc, steward, zookeeper};
+use crate::{Config, DataDir, Fault, Surroundings, steward};
 
-/// How long a node that is stopping waits for successors, and then for the calls in progress.
+/// How long a node that is stopping waits for successors.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Node {
     pub(crate) context: Arc<Context>,
     pub(crate) routes: ArcSwap<Routes>,
-    pub(crate) scanners: Scanners,
+    pub(crate) scanners: Scanners<Open>,
     pub(crate) copies: Copies,
     pub(crate) proposals: mpsc::UnboundedSender<Proposal>,
-    /// The connections that owe a reply.
-    pub(crate) busy_connections: AtomicUsize,
-    /// New calls are refused.
-    pub(crate) is_closing: AtomicBool,
+    pub(crate) gate: Gate,
     tasks: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -72,8 +69,7 @@ impl Node {
             routes: ArcSwap::from_pointee(Routes::new(Arc::default(), control.cursor(), Default::default())),
             scanners: Scanners::new(context.config.scanner_lease),
             copies: Copies::default(),
-            busy_connections: AtomicUsize::default(),
-            is_closing: AtomicBool::default(),
+            gate: Gate::default(),
             tasks: Mutex::default(),
             proposals,
             context,
@@ -107,15 +103,12 @@ impl Node {
 
     /// Serves the doors until the future is dropped.
     pub async fn serve(self: &Arc<Self>, rpc: TcpListener, zookeeper: TcpListener) {
-        tokio::join!(
-            accept(rpc, |socket, from| self.clone().serve_rpc(socket, from)),
-            accept(zookeeper, |socket, _| zookeeper::serve(self.clone(), socket)),
-        );
+        seiwal_door::serve(self, rpc, zookeeper).await;
     }
 
     /// Serves HBase RPC on one connection. `from` is for messages.
     pub async fn serve_rpc(self: Arc<Self>, socket: impl Socket, from: String) {
-        rpc::serve(self, socket, from).await;
+        seiwal_door::serve_rpc(self, socket, from).await;
     }
 
     /// Hands shards over and finishes the calls in progress. The doors must be served meanwhile.
@@ -131,8 +124,7 @@ impl Node {
             // Time for the others to hear of it, and for busy clients to be sent on.
             sleep(3 * PERIOD).await;
         }
-        self.is_closing.store(true, Ordering::SeqCst);
-        wait_until(Instant::now() + HANDOVER_PATIENCE / 2, || self.busy_connections.load(Ordering::SeqCst) == 0).await;
+        self.gate.close().await;
     }
 
     /// Flushes every replica and gives up its lease, so that the next start has nothing to replay or wait for.
@@ -152,8 +144,15 @@ impl Node {
                 self.routes.load().shards().for_each(|shard| shard.poke());
             }
         };
+        let expire_scanners = async {
+            loop {
+                let expired = self.scanners.expired().await;
+                // The last scanner of a deleted table closes its database.
+                offload(move || drop(expired)).await;
+            }
+        };
         let pulse = self.context.peers.take_pulse();
-        tokio::join!(pass_on_news, pulse, self.hold_memory_budget(), self.scanners.expire(), self.copies.expire());
+        tokio::join!(pass_on_news, pulse, self.hold_memory_budget(), expire_scanners, self.copies.expire());
     }
 
     /// Flushes the largest write buffer while all of them together are near their allowance. Left to itself RocksDB
@@ -173,21 +172,6 @@ impl Node {
                 if !offload(flush_largest).await {
                     break;
                 }
-            }
-        }
-    }
-}
-
-async fn accept<F: Future<Output = ()> + Send + 'static>(
-    listener: TcpListener,
-    serve: impl Fn(TcpStream, String) -> F,
-) {
-    loop {
-        match listener.accept().await.and_then(|(socket, from)| socket.set_nodelay(true).map(|()| (socket, from))) {
-            Ok((socket, from)) => drop(tokio::spawn(serve(socket, from.to_string()))),
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(100)).await;
             }
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seiwal_model::change::Action;
-use seiwal_model::{Catalog, Cursor, Nonce, Schema, Table};
+use seiwal_model::{Catalog, Cursor, Nonce, Table};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
@@ -75,7 +75,8 @@ impl Node {
             for entry in table.parents.iter().chain(&table.shards) {
                 let (old, is_spare) = (before.placements.get(&entry.id), spare.contains(&entry.id));
                 let parent = placements.get(&entry.parent).and_then(|parent| parent.local.clone());
-                placements.insert(entry.id, Arc::new(self.place(table, &schema, entry, old, parent, is_spare)));
+                let plan = Plan { entry: entry.clone(), schema: schema.clone(), parent };
+                placements.insert(entry.id, Arc::new(self.place(catalog.version, table, plan, old, is_spare)));
             }
         }
         let routes = Arc::new(Routes::new(catalog.clone(), cursor, placements));
@@ -101,19 +102,16 @@ impl Node {
     /// be the only copy.
     fn place(
         &self,
+        version: u64,
         table: &Table,
-        schema: &Arc<Schema>,
-        entry: &seiwal_model::Shard,
+        plan: Plan,
         old: Option<&Arc<Placement>>,
-        parent: Option<Arc<Shard>>,
         is_spare: bool,
     ) -> Placement {
-        let context = &self.context;
+        let (context, entry, schema) = (&self.context, plan.entry.clone(), plan.schema.clone());
         let is_parent = table.parents.iter().any(|parent| parent.id == entry.id);
         let is_held = context.dir.replica(entry.id).is_some() && !is_spare && !(is_parent && entry.replicas.is_empty());
-        let rows = table.rows_of(entry);
         let local = (is_held || entry.replicas.contains(&context.peers.me)).then(|| {
-            let plan = Plan { entry: entry.clone(), rows: rows.clone(), schema: schema.clone(), parent };
             match old.and_then(|old| old.local.clone()) {
                 Some(shard) => {
                     shard.set_plan(plan);
@@ -123,15 +121,7 @@ impl Node {
             }
         });
         let numbering = old.map(|old| old.numbering.clone()).unwrap_or_default();
-        Placement {
-            context: context.clone(),
-            entry: entry.clone(),
-            rows,
-            schema: schema.clone(),
-            is_parent,
-            local,
-            numbering,
-        }
+        Placement { context: context.clone(), entry, version, schema, is_parent, local, numbering }
     }
 }
 

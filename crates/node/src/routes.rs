@@ -7,19 +7,21 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use seiwal_client::rpc::Numbering;
 use seiwal_cluster::ownership::Holders;
-use seiwal_model::{Catalog, Cursor, Rows, Schema, Table, printable};
+use seiwal_door::meta::{Listing, Locate, Location, Meta};
+use seiwal_model::replicas::Replica;
+use seiwal_model::{Catalog, Cursor, Mark, Position, Replicas, Schema, Table, printable};
 use seiwal_wire::region::Region;
 use seiwal_wire::{Class, Exception, pb};
 
 use crate::context::Context;
-use crate::rpc::Meta;
 use crate::shard::Shard;
 
 /// A shard of the catalog, wherever it is.
 pub(crate) struct Placement {
     pub(crate) context: Arc<Context>,
     pub(crate) entry: seiwal_model::Shard,
-    pub(crate) rows: Rows,
+    /// That of the catalog.
+    pub(crate) version: u64,
     pub(crate) schema: Arc<Schema>,
     /// It has been split or adopted, and serves nothing.
     pub(crate) is_parent: bool,
@@ -37,6 +39,30 @@ impl Placement {
     /// This node's replica, if that is the owner.
     pub(crate) fn owned(&self) -> Option<&Arc<Shard>> {
         self.local.as_ref().filter(|shard| shard.is_owner())
+    }
+
+    /// For a write at this position of its partition.
+    pub(crate) fn mark(&self, position: Option<Position>) -> Mark {
+        let (origin, incarnation) = (self.context.cluster_id.clone(), self.entry.incarnation.clone());
+        Mark { origin, incarnation, position, version: self.entry.born }
+    }
+
+    /// It names only nodes that answer.
+    fn location(&self) -> Location {
+        let (peers, holders) = (&self.context.peers, self.holders());
+        // Any node takes any request, and will hold it or say what is wrong.
+        let first = holders.server().map_or(peers.me, |holder| holder.node);
+        let others = holders.followers().map(|holder| holder.node).filter(|&node| node != first);
+        let nodes: Vec<_> = [first].into_iter().chain(others).collect();
+        let replica = |&node: &u64| {
+            let member = peers.get(node).map_or_else(|| self.context.config.member(), |peer| peer.member().clone());
+            Replica { address: member.address(), site: member.site }
+        };
+        Location {
+            servers: nodes.iter().take(self.schema.listed_replicas()).map(|&node| peers.server_of(node)).collect(),
+            sequence: peers.clock_ms(),
+            replicas: Some(Replicas { replicas: nodes.iter().map(replica).collect() }),
+        }
     }
 }
 
@@ -78,7 +104,9 @@ impl Routes {
     pub(crate) fn new(catalog: Arc<Catalog>, cursor: Cursor, placements: Placements) -> Self {
         let mut regions = HashMap::default();
         for table in catalog.tables.values().filter(|table| !table.disabled) {
-            let (is_read_only, listed) = (table.schema().is_read_only(), table.schema().listed_replicas());
+            let schema = table.schema();
+            let (is_read_only, listed) =
+                (schema.is_read_only() || schema.mapping().is_some(), schema.listed_replicas());
             for (region, placement) in regions_of(table, &placements) {
                 for replica in 0..listed as u16 {
                     let region = Region { replica, ..region.clone() };
@@ -89,7 +117,16 @@ impl Routes {
                 }
             }
         }
-        Self { meta: Arc::new(Meta::new(&catalog, &placements)), catalog, cursor, placements, regions }
+        let locate = |(region, placement): (Region, &Arc<Placement>)| {
+            let placement = placement.clone();
+            (region, Box::new(move || placement.location()) as Locate)
+        };
+        let listings = catalog.tables.values().map(|table| Listing {
+            table: table.schema().table_name(),
+            is_disabled: table.disabled,
+            regions: regions_of(table, &placements).map(locate).collect(),
+        });
+        Self { meta: Arc::new(Meta::new(listings)), catalog, cursor, placements, regions }
     }
 
     pub(crate) fn find(&self, region: &pb::RegionRef) -> Result<&Arc<Route>, Exception> {

@@ -53,7 +53,12 @@ impl Node {
                 middle.ok_or_else(|| Exception::invalid("the region has too few rows to be split"))?
             }
         };
-        let children = vec![Default::default(), seiwal_model::Shard { start: row, ..Default::default() }];
+        let mut children = vec![Default::default(), seiwal_model::Shard { start: row, ..Default::default() }];
+        if placement.schema.allows_logged() {
+            for child in &mut children {
+                (child.partition, child.incarnation) = (placement.entry.partition, placement.entry.incarnation.clone());
+            }
+        }
         let verdict = self.change(None, Action::BeginSplit(seiwal_model::Shard { id, children, ..Default::default() }));
         verdict.await?.map_err(|refusal| {
             if refusal.kind() == Kind::Busy { Class::PleaseHold } else { Class::DoNotRetry }.because(refusal)
@@ -94,9 +99,9 @@ impl Node {
                             .filter(|_| round % LOAD_ROUNDS == 0)
                             .map(|shard| shard.take_load());
                         match load.and_then(|load| busy_row(load, shards, nodes)) {
-                            Some(row) if placement.rows.is_divided_by(&row) => Some((placement, Some(row))),
+                            Some(row) if placement.entry.rows().is_divided_by(&row) => Some((placement, Some(row))),
                             _ => store
-                                .size_of(&placement.rows)
+                                .size_of(&placement.entry.rows())
                                 .is_ok_and(|size| size > limit)
                                 .then_some((placement, None)),
                         }
@@ -106,7 +111,7 @@ impl Node {
             for (placement, row) in offload(judge).await {
                 let (table, deadline) = (placement.schema.table_name(), Instant::now() + 3 * SHARD_PATIENCE);
                 let cause = if row.is_some() { "load" } else { "size" };
-                match self.split(&placement, placement.rows.clone(), row, deadline).await {
+                match self.split(&placement, placement.entry.rows(), row, deadline).await {
                     Ok(_) => tracing::info!("table {table}: split a shard for its {cause}"),
                     Err(error) => {
                         tracing::warn!("table {table}: cannot split a shard for its {cause}: {}", error.text);

@@ -29,7 +29,13 @@ pub(crate) fn join(catalog: &Catalog, node: u64, config: &Config) -> Option<Acti
 
 impl Node {
     pub(crate) async fn do_chores(self: &Arc<Self>, archive: Archive) {
-        tokio::join!(self.tend_members(), self.tend_splits(), self.tend_stores(archive), self.split_when_due());
+        tokio::join!(
+            self.tend_members(),
+            self.tend_splits(),
+            self.tend_stores(archive),
+            self.split_when_due(),
+            self.trim_logs()
+        );
     }
 
     /// Returns if another process takes this one's place. This one must then stop, or the two would fight for ever.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use seiwal_client::Client;
-use seiwal_client::rpc::Connection;
+use seiwal_client::rpc::{self, Connection};
+use seiwal_client::{Class, Client, Error};
 use seiwal_wire::PEER_SERVICE;
 use seiwal_wire::frame::Payload;
 use tokio::net::TcpStream;
@@ -31,8 +31,13 @@ impl Connect {
         let deadline = Instant::now() + TIMEOUT;
         let call = async {
             let socket = timeout_at(deadline, TcpStream::connect(&self.connect)).await??;
-            anyhow::Ok(Connection::new(socket, PEER_SERVICE, false).call(method, payload, deadline).await?)
+            match Connection::new(socket, PEER_SERVICE, false).call(method, payload, deadline).await {
+                Err(rpc::Error::Refused(refusal)) if refusal.class != Class::FatalConnection => {
+                    Ok(Err(Error::from(refusal)))
+                }
+                answer => anyhow::Ok(Ok(answer?)),
+            }
         };
-        call.await.with_context(|| format!("no Seiwal node answers at {} (see --connect)", self.connect))
+        Ok(call.await.with_context(|| format!("no Seiwal node answers at {} (see --connect)", self.connect))??)
     }
 }

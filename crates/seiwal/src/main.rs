@@ -1,10 +1,13 @@
 //! The `seiwal` command.
 
 mod connect;
+mod doors;
+mod gateway;
 mod serve;
 mod settings;
 mod shell;
 mod status;
+mod table_log;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -31,22 +34,28 @@ struct Cli {
 enum Command {
     /// Run a node
     Serve(Flags),
+    /// Give HBase clients logged writes, hedged reads and several clusters behind one address
+    Gateway(gateway::Args),
     /// Run commands of HBase's shell, on Seiwal or on HBase
     Shell(shell::Args),
     /// Show a cluster's nodes and shards
     Status(status::Args),
-    /// Work on the log of a node that is stopped
+    /// Look at a table's log, or repair a node's
     #[command(subcommand)]
     Log(LogCommand),
 }
 
 #[derive(Subcommand)]
 enum LogCommand {
-    /// Keep the rows on disk and go on with a log that was trimmed, truncated or replaced. Writes that this node has
-    /// not applied are given up
+    /// Print what a producer needs in order to append to a table's log, as JSON
+    Map(table_log::Args),
+    /// List the records, logged writes and events that a table could not apply
+    Rejects(table_log::Args),
+    /// On a node that is stopped, keep the rows on disk and go on with a log that was trimmed, truncated or replaced.
+    /// Writes that this node has not applied are given up
     Adopt {
         #[command(flatten)]
-        flags: Flags,
+        flags: Box<Flags>,
         /// Adopt this table even where other nodes may have later rows, which are then lost
         #[arg(long, value_name = "TABLE")]
         force: Vec<String>,
@@ -60,11 +69,18 @@ async fn main() -> ExitCode {
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(is_terminal).with_target(false);
     // A full disk under the log's output must not take the server down.
     logger.with_max_level(cli.verbosity).log_internal_errors(false).init();
+    // Every connection and every data file stays open, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let result = match cli.command {
         Command::Serve(flags) => serve::serve(flags).await,
+        Command::Gateway(args) => gateway::run(args).await,
+        Command::Log(LogCommand::Map(args)) => table_log::map(args).await,
+        Command::Log(LogCommand::Rejects(args)) => table_log::rejects(args).await,
         Command::Shell(args) => shell::run(args).await,
         Command::Status(args) => status::run(args).await,
-        Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(flags, &force).await,
+        Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(*flags, &force).await,
     };
     if let Err(error) = &result {
         eprintln!("error: {error:#}");

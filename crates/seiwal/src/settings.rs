@@ -1,14 +1,16 @@
 //! A node's settings. A flag wins over its variable, and that over the file.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::Args;
 use seiwal_node::Config;
 use serde::Deserialize;
+
+use crate::doors::Doors;
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
 
@@ -63,18 +65,10 @@ pub(crate) struct Flags {
     scanner_lease: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum LogAddress {
-    Embedded,
-    Kafka(String),
-}
-
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) data: PathBuf,
-    pub(crate) log: LogAddress,
-    pub(crate) rpc: SocketAddr,
-    pub(crate) zookeeper: SocketAddr,
+    pub(crate) doors: Doors,
     pub(crate) node: Config,
 }
 
@@ -87,35 +81,27 @@ impl Flags {
             }
             None => Self::default(),
         };
-        let bind = self.bind.or(file.bind).unwrap_or(Ipv4Addr::LOCALHOST.into());
-        ensure!(
-            bind.is_loopback() || self.insecure.or(file.insecure).unwrap_or(false),
-            "anyone who can reach {bind} could read and change everything; add --insecure if that is meant"
-        );
-        let host = match self.advertise.or(file.advertise) {
-            Some(host) => host,
-            None if bind.is_unspecified() => bail!("clients cannot dial {bind}; give the node's name with --advertise"),
-            None => bind.to_string(),
-        };
-        let port = self.port.or(file.port).unwrap_or(16020);
+        let doors = Doors::new(
+            self.bind.or(file.bind),
+            self.advertise.or(file.advertise),
+            self.insecure.or(file.insecure).unwrap_or(false),
+            self.port.or(file.port),
+            self.zookeeper_port.or(file.zookeeper_port),
+        )?;
+        let log = log_url(self.log.or(file.log).as_deref().unwrap_or("embedded"))?;
         let node = Config {
+            log,
             cluster: name("cluster", self.cluster.or(file.cluster))?.unwrap_or_else(|| "seiwal".to_owned()),
             site: name("site", self.site.or(file.site))?.unwrap_or_default(),
             checkpoints: self.checkpoints.or(file.checkpoints).unwrap_or_default().trim_end_matches('/').to_owned(),
-            host,
-            port,
+            host: doors.host.clone(),
+            port: doors.rpc.port(),
             memory_bytes: memory(self.memory.or(file.memory))?,
             flush_after: duration("flush-after", self.flush_after.or(file.flush_after), 300)?,
             replace_after: duration("replace-after", self.replace_after.or(file.replace_after), 300)?,
             scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60)?,
         };
-        Ok(Settings {
-            data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()),
-            log: log_address(self.log.or(file.log).as_deref().unwrap_or("embedded"))?,
-            rpc: (bind, port).into(),
-            zookeeper: (bind, self.zookeeper_port.or(file.zookeeper_port).unwrap_or(2181)).into(),
-            node,
-        })
+        Ok(Settings { data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()), doors, node })
     }
 }
 
@@ -129,10 +115,11 @@ fn name(flag: &str, text: Option<String>) -> Result<Option<String>> {
     }
 }
 
-fn log_address(text: &str) -> Result<LogAddress> {
+/// Empty for the embedded log.
+fn log_url(text: &str) -> Result<String> {
     match text.strip_prefix("kafka://").map(|brokers| brokers.trim_end_matches('/')) {
-        Some(brokers) if !brokers.is_empty() => Ok(LogAddress::Kafka(brokers.to_owned())),
-        _ if text == "embedded" => Ok(LogAddress::Embedded),
+        Some(brokers) if !brokers.is_empty() => Ok(format!("kafka://{brokers}")),
+        _ if text == "embedded" => Ok(String::new()),
         _ => bail!("--log takes `embedded` or kafka://HOST:PORT[,HOST:PORT], not '{text}'"),
     }
 }

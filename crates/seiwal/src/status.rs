@@ -49,6 +49,8 @@ struct Shard {
     is_splitting: bool,
     /// The last position that its checkpoint covers.
     checkpoint: Option<u128>,
+    /// How many records, logged writes and events could not be applied.
+    set_aside: u64,
     replicas: Vec<Replica>,
 }
 
@@ -115,7 +117,7 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
             backlog_bytes: report.map(|report| report.backlog_bytes),
             fault: report.map(|report| report.fault.clone()).filter(|fault| !fault.is_empty()),
         };
-        let rows = table.rows_of(shard);
+        let rows = shard.rows();
         Shard {
             id: format!("{:016x}", shard.id),
             table: table.schema().table_name().to_string(),
@@ -125,6 +127,7 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
             owner: status.owners.get(&shard.id).map(address),
             is_splitting: table.is_splitting(shard),
             checkpoint: reports().filter_map(|report| report.checkpoint).map(u128::from).max(),
+            set_aside: reports().map(|report| report.set_aside).max().unwrap_or(0),
             replicas: holders.iter().map(replica).collect(),
         }
     });
@@ -144,12 +147,16 @@ fn render(cluster: &Cluster) -> String {
         [&place[..], &[number(replica.applied), number(replica.lag), backlog, number(shard.checkpoint)]].concat()
     });
     let faults = replicas().filter_map(|(_, replica)| Some(format!("{}: {}", replica.node, replica.fault.as_ref()?)));
+    let rejects =
+        cluster.shards.iter().filter(|shard| shard.set_aside > 0).map(|Shard { id, table, set_aside, .. }| {
+            format!("Shard {id} has set aside {set_aside} writes or events; `seiwal log rejects {table}` lists them")
+        });
     let parts = [
         format!("Cluster {}", cluster.id),
         table(&["NODE", "SITE", "STATE", "OWNS", "REPLICAS"], nodes),
         table(&["TABLE", "START", "SHARD", "NODE", "ROLE", "APPLIED", "LAG", "BACKLOG", "CHECKPOINT"], shards),
     ];
-    parts.into_iter().chain(faults).collect::<Vec<_>>().join("\n\n")
+    parts.into_iter().chain(faults).chain(rejects).collect::<Vec<_>>().join("\n\n")
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {

@@ -4,6 +4,7 @@
 //! - A put replaces a version with the same timestamp, and pushes out the oldest if there are now too many.
 //! - A marker removes the versions that it covers. For the delete window it also hides later puts that it covers,
 //!   unless the server chose both timestamps.
+//! - Among events of a topic that have one timestamp, the greater rank counts as the later, whatever their stamps.
 //! - A version that has expired is gone from that moment, whatever the rules say later.
 //!
 //! Replaying only the entries that a replay leaves standing gives the same result, now and after any later entries.
@@ -23,6 +24,7 @@ pub(crate) type RulesHistory = [(Stamp, Rules)];
 struct Marker {
     timestamp: i64,
     server_time: bool,
+    rank: u32,
     /// The end of its delete window.
     until_ms: i64,
     /// Its index among the column's own entries, unless it is the family's.
@@ -32,12 +34,15 @@ struct Marker {
 impl Marker {
     /// Given that it covers the put's timestamp.
     fn hides(&self, put: &Entry<'_>) -> bool {
-        put.stamp.ms() < self.until_ms && !(self.server_time && put.server_time)
+        let is_outranked = put.timestamp == self.timestamp && (1..=put.rank).contains(&self.rank);
+        put.stamp.ms() < self.until_ms && !(self.server_time && put.server_time) && !is_outranked
     }
 
     /// Whether it hides every later put that `older` would, given that it covers the same timestamps.
     fn outdoes(&self, older: &Self) -> bool {
-        self.until_ms >= older.until_ms && (older.server_time || !self.server_time)
+        self.until_ms >= older.until_ms
+            && (older.server_time || !self.server_time)
+            && (self.timestamp, self.rank) >= (older.timestamp, older.rank)
     }
 }
 
@@ -140,6 +145,7 @@ impl Replay {
             return;
         }
         match self.versions.binary_search_by_key(&put.timestamp, |&version| own[version].timestamp) {
+            Ok(same) if own[self.versions[same]].rank > put.rank => return,
             Ok(same) => self.versions[same] = index,
             Err(place) => self.versions.insert(place, index),
         }
@@ -151,10 +157,11 @@ impl Replay {
     }
 
     fn delete(&mut self, own: &[Entry<'_>], entry: &Entry<'_>, own_index: Option<usize>) {
-        let Entry { timestamp, server_time, .. } = *entry;
+        let Entry { timestamp, server_time, rank, .. } = *entry;
         let until_ms = plus(entry.stamp.ms(), self.rules.delete_window_ms);
-        let marker = Marker { timestamp, server_time, until_ms, own: own_index };
-        let covered = self.versions.partition_point(|&version| own[version].timestamp <= timestamp);
+        let marker = Marker { timestamp, server_time, rank, until_ms, own: own_index };
+        let covered =
+            self.versions.partition_point(|&version| (own[version].timestamp, own[version].rank) <= (timestamp, rank));
         if matches!(entry.kind, Kind::DeleteColumn | Kind::DeleteFamily) {
             self.versions.drain(..covered);
             self.ranges.retain(|older| older.timestamp > timestamp || !marker.outdoes(older));

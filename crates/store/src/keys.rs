@@ -11,7 +11,9 @@ pub(crate) const STATE: &[u8] = b"s";
 pub(crate) const SCHEMA: &[u8] = b"t";
 pub(crate) const WRITER: u8 = b'w';
 pub(crate) const OUTCOME: u8 = b'o';
+pub(crate) const REJECT: u8 = b'x';
 const FRAGMENT: u8 = b'f';
+const RESUME: u8 = b'r';
 
 const ROW_END: [u8; 2] = [0, 1];
 
@@ -65,16 +67,30 @@ pub(crate) fn columns_end(row: &[u8]) -> Vec<u8> {
     key
 }
 
-/// Where a mutation's outcome is kept: by its nonce if it has one, since a client's retry has a new sequence number.
+/// Where a mutation's outcome is kept: by its source or nonce if it has one, since a replay or a client's retry has a
+/// new sequence number.
 pub(crate) fn outcome(mutation: &Mutation) -> Vec<u8> {
-    let (kind, high, low) = match mutation.nonce {
-        Some(nonce) => (b'n', nonce.group, nonce.nonce),
-        None => (WRITER, mutation.writer, mutation.sequence),
+    let (kind, high, low) = match (&mutation.source, mutation.nonce) {
+        (Some(source), _) => {
+            let kinds = mutation.edits().fold(0_u32, |kinds, edit| kinds | 1 << edit.kind() as u32);
+            (b's', source.offset, u64::from(source.part) << 32 | u64::from(kinds))
+        }
+        (None, Some(nonce)) => (b'n', nonce.group, nonce.nonce),
+        (None, None) => (WRITER, mutation.writer, mutation.sequence),
     };
     let mut key = under_row(OUTCOME, &mutation.row);
     key.push(kind);
     key.extend(high.to_be_bytes().into_iter().chain(low.to_be_bytes()));
+    key.extend(mutation.source.iter().flat_map(|source| &source.name));
     key
+}
+
+pub(crate) fn resume(source: &[u8]) -> Vec<u8> {
+    [&[RESUME], source].concat()
+}
+
+pub(crate) fn reject(number: u64) -> Vec<u8> {
+    [&[REJECT][..], &number.to_be_bytes()].concat()
 }
 
 pub(crate) fn writer(id: u64) -> Vec<u8> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use rocksdb::BoundColumnFamily;
+use seiwal_mapping::Mapping;
 use seiwal_model::{Rules, RulesChange, Schema, SchemaHistory, Stamp, printable, query};
 
 use crate::{Db, Error};
@@ -30,6 +31,8 @@ pub(crate) struct Layout {
     pub(crate) history: SchemaHistory,
     /// Sorted by name.
     pub(crate) families: Vec<Family>,
+    pub(crate) allows_logged: bool,
+    pub(crate) mapping: Option<Arc<Mapping>>,
 }
 
 impl Layout {
@@ -39,12 +42,18 @@ impl Layout {
             let rules = changes.map(|change| (Stamp(change.since), change.rules.unwrap_or_default())).collect();
             Family { id: family.id, name: family.name.clone(), storage: family.id.to_string(), rules }
         };
-        Self { families: history.schema.iter().flat_map(|schema| &schema.families).map(family).collect(), history }
+        Self {
+            families: history.schema.iter().flat_map(|schema| &schema.families).map(family).collect(),
+            allows_logged: history.schema.as_ref().is_some_and(Schema::allows_logged),
+            mapping: history.schema.as_ref().and_then(|schema| Mapping::of(schema).ok()?).map(Arc::new),
+            history,
+        }
     }
 
     /// The layout once `schema` has taken effect at `stamp`, or what is wrong with that schema.
     pub(crate) fn altered(&self, schema: &Schema, stamp: Stamp) -> Result<Self, String> {
         schema.check()?;
+        Mapping::of(schema)?;
         let mut changes = self.history.changes.clone();
         changes.retain(|change| schema.family_by_id(change.family).is_some());
         for family in &schema.families {

@@ -12,6 +12,7 @@ const KIND: u8 = 0x07;
 const SERVER_TIME: u8 = 0x08;
 const HAS_TIMESTAMP: u8 = 0x10;
 const HAS_TTL: u8 = 0x20;
+const HAS_RANK: u8 = 0x40;
 
 /// A put or a delete marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,9 @@ pub(crate) struct Entry<'a> {
     /// Whether the server chose the timestamp.
     pub(crate) server_time: bool,
     pub(crate) ttl_ms: Option<u64>,
+    /// For an event of a topic, one more than its partition. Of two entries with one timestamp the greater rank wins,
+    /// and only then the later stamp.
+    pub(crate) rank: u32,
     pub(crate) qualifier: &'a [u8],
     pub(crate) value: &'a [u8],
 }
@@ -60,12 +64,13 @@ impl<'a> Packed<'a> {
         self.last = self.last.max(Stamp(last));
         self.spread = self.spread.max(Some(decode_varint(&mut rest).ok()?).filter(|&stamp| stamp != 0).map(Stamp));
         while let Ok(flags) = rest.try_get_u8() {
-            if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL) != 0 {
+            if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL | HAS_RANK) != 0 {
                 return None;
             }
             let stamp = Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?);
             let timestamp = if flags & HAS_TIMESTAMP == 0 { stamp.ms() } else { decode_varint(&mut rest).ok()? as i64 };
             let ttl_ms = if flags & HAS_TTL == 0 { None } else { Some(decode_varint(&mut rest).ok()?) };
+            let rank = if flags & HAS_RANK == 0 { 0 } else { decode_varint(&mut rest).ok()?.try_into().ok()? };
             let mut field = || {
                 let length = decode_varint(&mut rest).ok()?;
                 rest.split_off(..usize::try_from(length).ok()?)
@@ -73,7 +78,7 @@ impl<'a> Packed<'a> {
             let (qualifier, value) = (field()?, field()?);
             let kind = Kind::try_from(i32::from(flags & KIND)).ok()?;
             let server_time = flags & SERVER_TIME != 0;
-            self.entries.push(Entry { kind, stamp, timestamp, server_time, ttl_ms, qualifier, value });
+            self.entries.push(Entry { kind, stamp, timestamp, server_time, ttl_ms, rank, qualifier, value });
         }
         Some(())
     }
@@ -110,10 +115,13 @@ impl<'a> Packed<'a> {
         for entry in &self.entries {
             let timestamp = Some(entry.timestamp).filter(|&timestamp| timestamp != entry.stamp.ms());
             let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
-            let optional = flag(HAS_TIMESTAMP, timestamp.is_some()) | flag(HAS_TTL, entry.ttl_ms.is_some());
+            let rank = (entry.rank > 0).then_some(entry.rank.into());
+            let optional = flag(HAS_TIMESTAMP, timestamp.is_some())
+                | flag(HAS_TTL, entry.ttl_ms.is_some())
+                | flag(HAS_RANK, rank.is_some());
             out.put_u8(entry.kind as u8 | flag(SERVER_TIME, entry.server_time) | optional);
             encode_varint(self.last.0 - entry.stamp.0, &mut out);
-            for number in timestamp.map(|timestamp| timestamp as u64).into_iter().chain(entry.ttl_ms) {
+            for number in timestamp.map(|timestamp| timestamp as u64).into_iter().chain(entry.ttl_ms).chain(rank) {
                 encode_varint(number, &mut out);
             }
             for field in [entry.qualifier, entry.value] {

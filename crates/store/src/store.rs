@@ -11,6 +11,7 @@ use rocksdb::{
     BottommostLevelCompaction, BoundColumnFamily, ColumnFamilyDescriptor, CompactOptions, DEFAULT_COLUMN_FAMILY_NAME,
     FlushOptions, ReadOptions, ReadTier,
 };
+use seiwal_mapping::Mapping;
 use seiwal_model::{Cursor, ShardState, Stamp, envelope};
 
 use crate::engine::SWEEP_PERIOD_S;
@@ -44,6 +45,12 @@ fn read_sealed<M: Message + Default>(db: &Db, key: &[u8], options: &ReadOptions)
 
 pub(crate) fn read_state(db: &Db, options: &ReadOptions) -> Result<ShardState, Error> {
     read_sealed(db, keys::STATE, options)
+}
+
+pub(crate) fn read_resume_point(db: &Db, source: &[u8]) -> Result<u64, Error> {
+    let malformed = |_| Error::Damaged("a source's offset is malformed".to_owned());
+    db.get_pinned(keys::resume(source))?
+        .map_or(Ok(0), |value| value[..].try_into().map(u64::from_be_bytes).map_err(malformed))
 }
 
 impl Store {
@@ -102,6 +109,24 @@ impl Store {
         self.shared.layout.read().history.schema.as_ref().map_or(0, |schema| schema.version)
     }
 
+    pub fn allows_logged(&self) -> bool {
+        self.shared.layout.read().allows_logged
+    }
+
+    /// Present if its table is over a topic.
+    pub fn mapping(&self) -> Option<Arc<Mapping>> {
+        self.shared.layout.read().mapping.clone()
+    }
+
+    pub fn state(&self) -> Result<ShardState, Error> {
+        read_state(&self.db, &ReadOptions::default())
+    }
+
+    /// The greatest offset that a mutation has named as the one at which its source can resume.
+    pub fn resume_point(&self, source: &[u8]) -> Result<u64, Error> {
+        read_resume_point(&self.db, source)
+    }
+
     /// Whether reads or compactions have found rows for [`Applier::tidy`](crate::Applier::tidy).
     pub fn is_untidy(&self) -> bool {
         self.shared.has_nominated()
@@ -121,7 +146,7 @@ impl Store {
     /// Flushes, and links the files into `dir`, which must not exist yet. The copy opens as a replica that has applied
     /// at least the cursor returned.
     pub fn copy_to(&self, dir: &Path) -> Result<Cursor, Error> {
-        let cursor = read_state(&self.db, &ReadOptions::default())?.cursor.unwrap_or_default();
+        let cursor = self.state()?.cursor.unwrap_or_default();
         Checkpoint::new(&*self.db)?.create_checkpoint(dir)?;
         Ok(cursor)
     }

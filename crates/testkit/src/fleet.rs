@@ -45,6 +45,7 @@ pub struct ShardStatus {
     pub owner: Option<String>,
     pub is_splitting: bool,
     pub checkpoint: Option<u64>,
+    pub set_aside: u64,
     pub replicas: Vec<ReplicaStatus>,
 }
 
@@ -56,6 +57,7 @@ pub struct ReplicaStatus {
     pub applied: Option<u64>,
     pub lag: Option<u64>,
     pub backlog_bytes: Option<u64>,
+    pub fault: Option<String>,
 }
 
 impl Status {
@@ -89,6 +91,11 @@ impl Fleet {
     /// The value for `hbase.zookeeper.quorum`.
     pub fn quorum(&self) -> String {
         self.iter().map(Seiwal::quorum).collect::<Vec<_>>().join(",")
+    }
+
+    /// The value for `--connect`.
+    pub fn servers(&self) -> String {
+        self.iter().map(|node| node.rpc_address().to_string()).collect::<Vec<_>>().join(",")
     }
 
     /// The node with an RPC address.

@@ -20,6 +20,7 @@ mod network;
 mod process;
 mod s3;
 mod seiwal;
+mod usage;
 
 pub use client::JavaClient;
 pub use dialogue::Dialogue;
@@ -32,3 +33,4 @@ pub use network::{Host, Network};
 pub use process::{run, tail};
 pub use s3::S3;
 pub use seiwal::{Seiwal, SeiwalOptions};
+pub use usage::Usage;

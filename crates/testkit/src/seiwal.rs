@@ -1,4 +1,4 @@
-//! A `seiwal serve` process.
+//! A `seiwal serve` or `seiwal gateway` process.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
@@ -25,13 +25,15 @@ pub struct SeiwalOptions {
     pub data: Option<PathBuf>,
     /// Where it runs, if not on loopback.
     pub host: Option<Host>,
-    /// More arguments for `seiwal serve`.
+    /// The values of `--connect`. With any, it is a gateway and not a node.
+    pub clusters: Vec<String>,
+    /// More arguments.
     pub args: Vec<String>,
     /// More environment variables.
     pub env: Vec<(String, String)>,
 }
 
-/// A Seiwal node on a loopback address of its own, where it keeps the default ports.
+/// A Seiwal node or gateway on a loopback address of its own, where it keeps the default ports.
 #[derive(Debug)]
 pub struct Seiwal {
     server: Server,
@@ -51,7 +53,11 @@ struct Launcher {
 impl Launcher {
     fn spawn(&self) -> Result<Server> {
         let mut command = Command::new(&self.binary);
-        command.arg("serve").arg("--data").arg(&self.data).arg("--bind").arg(self.address.to_string());
+        match &self.options.clusters[..] {
+            [] => command.arg("serve").arg("--data").arg(&self.data),
+            clusters => command.arg("gateway").args(clusters.iter().map(|servers| format!("--connect={servers}"))),
+        };
+        command.arg("--bind").arg(self.address.to_string());
         if let Some(log) = &self.options.log {
             command.args(["--log", log]);
         }
@@ -69,7 +75,13 @@ impl Seiwal {
         Self::serve_with(binary, SeiwalOptions::default())
     }
 
-    /// The same with the binary that `cargo build` or `cargo test --workspace` has made, for other crates' examples.
+    /// Runs a gateway to these clusters, and returns when it is ready.
+    pub fn gateway(binary: impl Into<PathBuf>, clusters: &[String], args: &[&str]) -> Result<Self> {
+        let args = args.iter().map(|&arg| arg.to_owned()).collect();
+        Self::serve_with(binary, SeiwalOptions { clusters: clusters.to_vec(), args, ..SeiwalOptions::default() })
+    }
+
+    /// Serves with the binary that `cargo build` or `cargo test --workspace` has made, for other crates' examples.
     pub fn serve_built() -> Result<Self> {
         let mut metadata = Command::new(env!("CARGO"));
         metadata.current_dir(env!("CARGO_MANIFEST_DIR")).args(["metadata", "--format-version=1", "--no-deps"]);

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use seiwal_client::rpc::{Connection, Error};
 use seiwal_model::Status;
+use seiwal_model::schema::LOGGED;
 use seiwal_node::World;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb::mutation::{Family, Kind, Value};
@@ -45,12 +46,20 @@ impl Caller {
         Self { world, host: host.to_owned(), connection: None, regions: Vec::new(), patience: Duration::from_secs(30) }
     }
 
-    /// Creates the table that all other calls use.
-    pub(crate) async fn create(&mut self, splits: &[&'static str], replicas: usize) -> Result<(), Failure> {
+    /// Creates the table that all other calls use. If it allows logged writes, its shards share partitions once they split.
+    pub(crate) async fn create(
+        &mut self,
+        splits: &[&'static str],
+        replicas: usize,
+        is_logged: bool,
+    ) -> Result<(), Failure> {
         let schema = pb::TableSchema {
             name: Some(pb::TableName { namespace: "default".to_owned(), name: "trial".to_owned() }),
             families: vec![pb::FamilySchema { name: FAMILY, ..Default::default() }],
-            attributes: vec![pb::Pair { key: "REPLICAS".into(), value: replicas.to_string().into() }],
+            attributes: vec![
+                pb::Pair { key: "REPLICAS".into(), value: replicas.to_string().into() },
+                pb::Pair { key: LOGGED.into(), value: is_logged.to_string().into() },
+            ],
             ..Default::default()
         };
         let (subject, objects) = (schema.encode_to_vec().into(), splits.iter().map(|&row| row.into()).collect());
@@ -114,7 +123,7 @@ impl Caller {
 
     async fn locate(&mut self, row: &str) -> Result<Region, Failure> {
         if self.regions.is_empty() {
-            let (region, scan) = (Some(pb::RegionRef { form: 1, name: META_NAME.into() }), Some(pb::Scan::default()));
+            let (region, scan) = (Some(pb::RegionRef::named(META_NAME)), Some(pb::Scan::default()));
             let call = pb::ScanCall { region, scan, results: Some(1000), close: Some(true), ..Default::default() };
             let reply: pb::ScanReply = self.call(CLIENT, "Scan", &call).await.map_err(|_| Failure::NotSent)?;
             self.regions = reply.rows.iter().filter_map(Region::in_meta_row).collect();
@@ -154,7 +163,7 @@ fn key(row: &str) -> Bytes {
 }
 
 fn reference(region: &Region) -> pb::RegionRef {
-    pb::RegionRef { form: 1, name: region.names().0 }
+    pb::RegionRef::named(region.names().0)
 }
 
 fn number(row: Option<pb::Row>) -> i64 {
@@ -163,9 +172,7 @@ fn number(row: Option<pb::Row>) -> i64 {
 }
 
 fn holds(row: &str, expected: i64) -> pb::Condition {
-    let wrap = |part: Vec<u8>| pb::filters::Wrapper { parts: vec![part.into()] }.encode_to_vec();
     let operand = if expected == 0 { Vec::new() } else { expected.to_be_bytes().into() };
-    let name = "org.apache.hadoop.hbase.filter.BinaryComparator".to_owned();
-    let comparator = Some(pb::Named { name, value: Some(wrap(wrap(operand)).into()) });
+    let comparator = Some(seiwal_wire::filter::comparing("BinaryComparator", &operand));
     pb::Condition { row: key(row), family: Some(FAMILY), relation: Some(EQUAL), comparator, ..Default::default() }
 }

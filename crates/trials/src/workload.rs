@@ -42,7 +42,8 @@ impl Workload {
     /// Waits for the nodes, and creates the table.
     pub(crate) async fn prepare(&self, replicas: usize) -> Result<()> {
         self.await_well().await?;
-        persist("create the table", async || self.caller(0).create(&["c", "e"], replicas).await).await
+        let is_logged = fastrand::bool();
+        persist("create the table", async || self.caller(0).create(&["c", "e"], replicas, is_logged).await).await
     }
 
     /// Runs until [`end`](Self::end) is called. Then the cluster must get well, and every row is read once more.

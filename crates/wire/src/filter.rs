@@ -127,6 +127,12 @@ fn unsupported_comparator(comparator: &Named) -> Exception {
     Exception::unsupported(format_args!("the comparator {}", comparator.name))
 }
 
+/// A comparator of the class `name` that compares with these bytes.
+pub fn comparing(name: &str, operand: &[u8]) -> Named {
+    let wrap = |part: Vec<u8>| filters::Wrapper { parts: vec![part.into()] }.encode_to_vec();
+    Named::new(&format!("org.apache.hadoop.hbase.filter.{name}"), wrap(wrap(operand.to_vec())))
+}
+
 /// The bytes that a comparator compares with.
 pub(crate) fn operand(comparator: &Named) -> Result<Bytes, Exception> {
     match open(comparator) {

@@ -2,18 +2,44 @@
 
 use bytes::Bytes;
 use seiwal_model::edit::Kind;
-use seiwal_model::{Condition, Edit, Mutation, Nonce, Schema, Step, printable};
+use seiwal_model::{Condition, Edit, Mutation, Nonce, Schema, Source, Step, printable};
 
-use crate::{Class, Exception, attribute, cells, filter, pb};
+use crate::{Class, Exception, attribute, cells, filter, number, pb};
 
 /// The timestamp by which a client leaves the choice to the server.
-const LATEST: i64 = i64::MAX;
+pub const LATEST: i64 = i64::MAX;
+/// The cell type for each scope of a delete.
+const SCOPES: [u8; 4] =
+    [cells::DELETE_VERSION, cells::DELETE_COLUMN, cells::DELETE_FAMILY, cells::DELETE_FAMILY_VERSION];
 
-const NUMBER: &str = "seiwal.number";
+pub const NUMBER: &str = "seiwal.number";
+/// On a mutation, the name of its source. On a get, it asks where that source should resume.
+pub const SOURCE: &str = "seiwal.source";
+const OFFSET: &str = "seiwal.offset";
+const PART: &str = "seiwal.part";
+const RESUME: &str = "seiwal.resume";
 
 /// The attribute by which a client gives a mutation its writer and sequence number, so that a repeat is dropped.
 pub fn numbered(writer: u64, sequence: u64) -> pb::Named {
-    pb::Named { name: NUMBER.to_owned(), value: Some([writer, sequence].map(u64::to_be_bytes).concat().into()) }
+    pb::Named::new(NUMBER, [writer, sequence].map(u64::to_be_bytes).concat())
+}
+
+/// The attributes that name a mutation's source.
+pub fn sourced(source: Source) -> impl Iterator<Item = pb::Named> {
+    let numbers = [(OFFSET, source.offset), (PART, source.part.into()), (RESUME, source.resume)];
+    let numbers = numbers.map(|(name, number)| pb::Named::new(name, number.to_be_bytes().to_vec()));
+    numbers.into_iter().chain([pb::Named::new(SOURCE, source.name)])
+}
+
+fn source(attributes: &[pb::Named]) -> Result<Option<Source>, Exception> {
+    let (name, offset) = match (attribute(attributes, SOURCE), number(attributes, OFFSET)?) {
+        (Some(name), Some(offset)) => (Bytes::copy_from_slice(name), offset),
+        (None, None) => return Ok(None),
+        _ => return Err(Exception::invalid(format!("the attributes {SOURCE} and {OFFSET} go together"))),
+    };
+    let part = number(attributes, PART)?.unwrap_or(0).try_into();
+    let part = part.map_err(|_| Exception::invalid(format!("the attribute {PART} must be less than 2^32")))?;
+    Ok(Some(Source { name, offset, part, resume: number(attributes, RESUME)?.unwrap_or(0) }))
 }
 
 /// One atomic mutation of a row, from its parts and their shares of the cell block.
@@ -27,11 +53,7 @@ pub fn build(
     let mut row = condition.map(|condition| condition.row.clone());
     for (part, block) in parts {
         let mut check_row = |key: &[u8], owner: &Bytes| match &row {
-            Some(row) if row != key => Err(Exception::invalid(format!(
-                "one mutation names rows '{}' and '{}'",
-                printable(row),
-                printable(key)
-            ))),
+            Some(row) if row != key => Err(two_rows(row, key)),
             Some(_) => Ok(()),
             None => {
                 row = Some(owner.slice_ref(key));
@@ -57,6 +79,7 @@ pub fn build(
             let number = u128::from_be_bytes(number.try_into().map_err(wrong)?);
             (mutation.writer, mutation.sequence) = ((number >> 64) as u64, number as u64);
         }
+        mutation.source = mutation.source.or(source(&part.attributes)?);
         mutation.steps.push(step(part, edits)?);
     }
     mutation.row = row.unwrap_or_default();
@@ -65,13 +88,51 @@ pub fn build(
     Ok(mutation)
 }
 
+/// Moves a mutation's cells from the front of a call's block into the message.
+pub fn inline(part: &mut pb::Mutation, block: &mut Bytes) -> Result<(), Exception> {
+    let block = cells::take(block, part.cells_in_block.take().unwrap_or(0))?;
+    for found in cells::read(&block) {
+        let cells::BlockCell { cell, kind } = found?;
+        kind_of(part, kind)?;
+        let row = part.row.get_or_insert_with(|| block.slice_ref(cell.row));
+        if row != cell.row {
+            return Err(two_rows(row, cell.row));
+        }
+        let value = pb::mutation::Value {
+            qualifier: Some(block.slice_ref(cell.qualifier)),
+            value: Some(block.slice_ref(cell.value)),
+            timestamp: Some(cell.timestamp as u64),
+            delete_scope: SCOPES.iter().position(|&scope| scope == kind).map(|scope| scope as i32),
+        };
+        part.add(cell.family, value);
+    }
+    Ok(())
+}
+
+impl pb::Mutation {
+    pub fn accumulates(&self) -> bool {
+        matches!(self.kind(), pb::mutation::Kind::Increment | pb::mutation::Kind::Append)
+    }
+
+    pub fn add(&mut self, family: &[u8], value: pb::mutation::Value) {
+        match self.families.iter_mut().find(|known| known.name == family) {
+            Some(known) => known.values.push(value),
+            None => {
+                self.families.push(pb::mutation::Family { name: Bytes::copy_from_slice(family), values: vec![value] })
+            }
+        }
+    }
+}
+
+fn two_rows(one: &[u8], other: &[u8]) -> Exception {
+    Exception::invalid(format!("one mutation names rows '{}' and '{}'", printable(one), printable(other)))
+}
+
 fn edit(kind: Kind, family: u32, qualifier: Bytes, timestamp: i64, value: Bytes) -> Edit {
     Edit { kind: kind.into(), family, qualifier, timestamp: (timestamp != LATEST).then_some(timestamp), value }
 }
 
 fn add_inline_edits(schema: &Schema, part: &pb::Mutation, edits: &mut Vec<Edit>) -> Result<(), Exception> {
-    const SCOPES: [u8; 4] =
-        [cells::DELETE_VERSION, cells::DELETE_COLUMN, cells::DELETE_FAMILY, cells::DELETE_FAMILY_VERSION];
     let is_delete = part.kind() == pb::mutation::Kind::Delete;
     let default_time = part.timestamp.map_or(LATEST, |timestamp| timestamp as i64);
     for family in &part.families {
@@ -85,8 +146,7 @@ fn add_inline_edits(schema: &Schema, part: &pb::Mutation, edits: &mut Vec<Edit>)
         }
     }
     if is_delete && edits.is_empty() {
-        let whole = |id| edit(Kind::DeleteFamily, id, Bytes::new(), default_time, Bytes::new());
-        edits.extend(schema.families.iter().map(|family| whole(family.id)));
+        edits.push(edit(Kind::DeleteFamily, Edit::EVERY_FAMILY, Bytes::new(), default_time, Bytes::new()));
     }
     Ok(())
 }

@@ -10,6 +10,8 @@ use crate::pb;
 
 pub const META_NAME: &[u8] = b"hbase:meta,,1";
 pub const META_ENCODED_NAME: &[u8] = b"1588230740";
+/// The column of `hbase:meta` in which Seiwal lists all replicas of a region, as a `Replicas`.
+pub const REPLICAS_COLUMN: &str = "seiwal.replicas";
 const MAGIC: &[u8] = b"PBUF";
 
 pub fn meta_table() -> TableName {
@@ -23,6 +25,17 @@ pub fn with_magic(message: &impl Message) -> Vec<u8> {
 
 pub fn without_magic<M: Message + Default>(bytes: &[u8]) -> Option<M> {
     M::decode(bytes.strip_prefix(MAGIC)?).ok()
+}
+
+impl pb::RegionRef {
+    /// By a region's full name.
+    pub fn named(name: impl Into<Bytes>) -> Self {
+        Self { form: 1, name: name.into() }
+    }
+
+    pub fn is_meta(&self) -> bool {
+        self.name == META_NAME || self.name == META_ENCODED_NAME
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -80,7 +80,7 @@ impl Comparator {
     }
 
     fn on_bytes(class: &str, operand: impl AsRef<[u8]>) -> Self {
-        Self(object(class, &wrapping(wrapping(operand).encode_to_vec())))
+        Self(seiwal_wire::filter::comparing(class, operand.as_ref()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Single calls over HBase RPC, as the client, the nodes and the `seiwal` command make them. It is no stable interface.
+//! Single calls over HBase RPC, as the client, the nodes, the gateway and the `seiwal` command make them. It is no stable interface.
 
 #![allow(missing_docs)]
 
@@ -7,3 +7,6 @@ mod numbering;
 
 pub use connection::{Connection, Error, Socket};
 pub use numbering::{Numbering, Ticket};
+
+pub use crate::cursor::Page;
+pub use crate::pages::{Break, Pages};

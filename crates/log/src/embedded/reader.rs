@@ -67,7 +67,7 @@ impl Reader for EmbeddedReader {
         loop {
             if let Some(bytes) = self.fetched.pop_front() {
                 self.next += 1;
-                return Ok(Entry { position: position(self.next - 1), bytes });
+                return Ok(Entry { position: position(self.next - 1), bytes, time_ms: None });
             }
             let records: Arc<[Stored]> = self.upcoming().await?.into();
             let (dir, wanted) = (self.shared.dir.clone(), records.clone());

@@ -94,11 +94,12 @@ impl Admin {
         settings::check_topic(name, topic, &config)
     }
 
-    /// The offsets that a topic holds.
-    pub(super) async fn kept(&self, name: &str) -> Result<Range<u64>, Error> {
+    /// The offsets that a partition holds.
+    pub(super) async fn kept(&self, name: &str, partition: i32) -> Result<Range<u64>, Error> {
         self.persist(&format!("find the ends of topic {name}"), || async {
             let (client, name) = (self.client.clone(), name.to_owned());
-            let (low, high) = self.blocking(move || Ok(client.inner().fetch_watermarks(&name, 0, ATTEMPT)?)).await?;
+            let (low, high) =
+                self.blocking(move || Ok(client.inner().fetch_watermarks(&name, partition, ATTEMPT)?)).await?;
             // The two are asked for separately, so a trim in between can cross them.
             if (0..=high).contains(&low) { Ok(low as u64..high as u64) } else { Err(Code::OffsetNotAvailable.into()) }
         })

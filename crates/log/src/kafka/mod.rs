@@ -2,6 +2,7 @@
 
 mod admin;
 mod batch;
+mod events;
 mod ffi;
 mod logging;
 mod reading;
@@ -25,7 +26,7 @@ use self::settings::PATIENCE;
 use self::topic::Topic;
 use self::witness::{Verdict, Witness};
 use crate::contract::{self, Chain};
-use crate::{AppendError, Appended, Bounds, Error, Incarnation, Log, Partition, Position, Reader};
+use crate::{AppendError, Appended, Bounds, Error, Events, Incarnation, Log, Partition, Position, Reader, Survey};
 
 /// A broker serves one request of a connection at a time, so partitions spread over a few producers. Each costs a
 /// thread per broker, and two more.
@@ -98,6 +99,14 @@ impl Log for KafkaLog {
     async fn delete(&self, name: &str) -> Result<(), Error> {
         contract::check_name(name)?;
         self.admin.delete(name).await
+    }
+
+    async fn survey(&self, topic: &str) -> Result<Survey, Error> {
+        events::survey(&self.admin, topic).await
+    }
+
+    async fn events(&self, topic: &str, partitions: usize) -> Result<Box<dyn Events>, Error> {
+        events::open(&self.admin.brokers, topic, partitions).await
     }
 }
 

@@ -17,8 +17,9 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 const FRAMING_BYTES: usize = 128;
 
 /// Settings that a topic must have, and what any other value could do.
-const REQUIRED: [(&str, &str, &str); 4] = [
+const REQUIRED: [(&str, &str, &str); 5] = [
     ("cleanup.policy", "delete", "compaction removes records"),
+    ("message.timestamp.type", "LogAppendTime", "a writer's wrong clock goes unchecked"),
     ("retention.ms", "-1", "the broker deletes old records that are still needed"),
     ("retention.bytes", "-1", "the broker deletes old records that are still needed"),
     ("unclean.leader.election.enable", "false", "a stale replica can become leader and drop acknowledged records"),
@@ -82,6 +83,20 @@ pub(super) fn busy_consumer(brokers: &str) -> ClientConfig {
 /// The broker holds a fetch until the first record, or for long.
 pub(super) fn quiet_consumer(brokers: &str) -> ClientConfig {
     consumer(brokers, &[("fetch.min.bytes", "1"), ("fetch.wait.max.ms", "500"), ("enable.partition.eof", "true")])
+}
+
+/// For a topic that others write. Each partition is fetched ahead by itself, so the more there are, the less each gets.
+pub(super) fn event_consumer(brokers: &str, partitions: usize) -> ClientConfig {
+    let share = ((16 << 20) / partitions.max(1)).clamp(64 << 10, 2 << 20);
+    let settings = [
+        ("isolation.level", "read_committed"),
+        ("enable.partition.eof", "true"),
+        ("fetch.min.bytes", "262144"),
+        ("fetch.wait.max.ms", "50"),
+        ("max.partition.fetch.bytes", &share.to_string()),
+        ("queued.max.messages.kbytes", &(share >> 10).to_string()),
+    ];
+    consumer(brokers, &settings)
 }
 
 fn consumer(brokers: &str, pace: &[(&str, &str)]) -> ClientConfig {

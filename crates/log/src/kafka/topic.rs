@@ -43,7 +43,7 @@ impl Topic {
 
     pub(super) async fn extent(&self) -> Result<Extent<'_>, Error> {
         self.verify().await?;
-        Ok(Extent { name: &self.name, kept: self.admin.kept(&self.name).await? })
+        Ok(Extent { name: &self.name, kept: self.admin.kept(&self.name, 0).await? })
     }
 
     /// Turns the failure of an append or a read into an error.

@@ -343,7 +343,7 @@ async fn a_full_disk_loses_nothing_and_can_be_trimmed() {
         // All zeros, so a write that stops half way can look complete.
         for bytes in [Bytes::from(vec![0; 100_000]), record(1, 3000)] {
             while let Ok(appended) = partition.append(bytes.clone()).await {
-                entries.push(Entry { position: appended.position, bytes: bytes.clone() });
+                entries.push(Entry { position: appended.position, bytes: bytes.clone(), time_ms: None });
             }
             assert_fails!(partition.append(bytes).await, Rejected(Error::Unavailable(_)), "No space left");
         }

@@ -17,7 +17,7 @@ use crate::support::{append, assert_fails, contents, eventually, fill, next, rec
 use crate::{conformance, kafka_readers};
 
 const WAIT: Duration = Duration::from_secs(60);
-const SAFE: [(&str, &str); 1] = [("retention.ms", "-1")];
+const SAFE: [(&str, &str); 2] = [("retention.ms", "-1"), ("message.timestamp.type", "LogAppendTime")];
 
 /// One test, because a broker takes seconds to start.
 #[tokio::test(flavor = "multi_thread")]
@@ -91,11 +91,12 @@ async fn unsafe_topics_are_refused_by_name(log: &KafkaLog, stranger: &Stranger) 
     for (key, value) in [
         ("retention.ms", "86400000"),
         ("retention.bytes", "1000000000"),
+        ("message.timestamp.type", "CreateTime"),
         ("cleanup.policy", "compact,delete"),
         ("unclean.leader.election.enable", "true"),
         ("min.insync.replicas", "2"),
     ] {
-        stranger.configure("drifting", &[SAFE[0], (key, value)]).await;
+        stranger.configure("drifting", &[SAFE[0], SAFE[1], (key, value)]).await;
         eventually("the audit fails", async || partition.audit().await.is_err()).await;
         assert_fails!(partition.audit().await, Error::Unsafe(_), "drifting", key, value);
         assert_fails!(log.open("drifting").await, Error::Unsafe(_), key);
@@ -106,7 +107,7 @@ async fn unsafe_topics_are_refused_by_name(log: &KafkaLog, stranger: &Stranger) 
 
 async fn the_record_limit_follows_the_topic(log: &KafkaLog, stranger: &Stranger) {
     for (name, setting, limit) in [("small", "10000", 10_000 - 128), ("large", "50000000", 4 << 20)] {
-        stranger.create(name, 1, &[SAFE[0], ("max.message.bytes", setting)]).await;
+        stranger.create(name, 1, &[SAFE[0], SAFE[1], ("max.message.bytes", setting)]).await;
         let partition = log.open(name).await.unwrap();
         assert_eq!(partition.max_record_bytes(), limit);
         let (a, b) = tokio::join!(append(&partition, record(1, limit)), append(&partition, record(2, limit)));
@@ -115,7 +116,7 @@ async fn the_record_limit_follows_the_topic(log: &KafkaLog, stranger: &Stranger)
 
     // Here it is the broker that refuses.
     let stale = log.open("large").await.unwrap();
-    stranger.configure("large", &[SAFE[0], ("max.message.bytes", "10000")]).await;
+    stranger.configure("large", &[SAFE[0], SAFE[1], ("max.message.bytes", "10000")]).await;
     eventually("the limit takes effect", async || stale.append(record(3, 20_000)).await.is_err()).await;
     fill(&stale, 1, 10).await;
     assert_fails!(stale.append(record(3, 20_000)).await, Rejected(Error::Invalid(_)), "large");

@@ -26,7 +26,7 @@ async fn write(partition: Arc<dyn Partition>, count: Arc<AtomicU64>, stop: watch
     while !*stop.borrow() {
         let bytes = record(fastrand::u64(..), 100);
         if let Ok(appended) = partition.append(bytes.clone()).await {
-            acknowledged.push(Entry { position: appended.position, bytes });
+            acknowledged.push(Entry { position: appended.position, bytes, time_ms: None });
             count.fetch_add(1, Ordering::Relaxed);
         }
     }

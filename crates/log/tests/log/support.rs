@@ -10,8 +10,9 @@ use seiwal_log::{Entry, Error, Partition, Position, Reader};
 /// Turns a hang into a failure. Nothing is expected to come near it.
 const HANG: Duration = Duration::from_secs(60);
 
+/// Without its time, which a writer does not learn.
 pub(crate) async fn next(reader: &mut Box<dyn Reader>) -> Result<Entry, Error> {
-    tokio::time::timeout(HANG, reader.next()).await.expect("the reader hangs")
+    Ok(Entry { time_ms: None, ..tokio::time::timeout(HANG, reader.next()).await.expect("the reader hangs")? })
 }
 
 pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
@@ -44,7 +45,7 @@ pub(crate) fn record(seed: u64, len: usize) -> Bytes {
 }
 
 pub(crate) async fn append(partition: &Arc<dyn Partition>, bytes: Bytes) -> Entry {
-    Entry { position: partition.append(bytes.clone()).await.unwrap().position, bytes }
+    Entry { position: partition.append(bytes.clone()).await.unwrap().position, bytes, time_ms: None }
 }
 
 /// Appends `count` different records of `len` bytes.

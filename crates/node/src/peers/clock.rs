@@ -32,7 +32,6 @@ impl Ceiling {
     }
 
     pub(super) fn cap(&self, clock_ms: u64) -> u64 {
-        // Its height only rises from there, so most calls need not read the monotonic clock.
         match self.ms.load(Ordering::Relaxed) {
             height if clock_ms <= height => clock_ms,
             height => clock_ms.min(height + self.age_ms()),

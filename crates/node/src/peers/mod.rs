@@ -59,7 +59,11 @@ impl Peers {
         let mut before = BTreeMap::clone(&self.others.load());
         let mut others = BTreeMap::new();
         for (&id, member) in catalog.members.iter().filter(|&(&id, _)| id != self.me) {
-            let known = before.extract_if(id..=id, |_, peer| peer.address() == member.address()).next();
+            let known = before
+                .extract_if(id..=id, |_, peer| {
+                    (peer.address(), &peer.member().site) == (member.address(), &member.site)
+                })
+                .next();
             let start = || Peer::watch(id, member, self.world.clone(), self.changed.clone());
             others.insert(id, known.map_or_else(start, |(_, peer)| peer));
         }

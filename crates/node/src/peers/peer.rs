@@ -63,6 +63,10 @@ impl Peer {
         self.member.address()
     }
 
+    pub(crate) fn member(&self) -> &Member {
+        &self.member
+    }
+
     pub(crate) fn server(&self) -> pb::Server {
         let start_code = Some(self.seen.lock().start_code);
         pb::Server { host: self.member.host.clone(), port: Some(self.member.port), start_code }

@@ -1,90 +1,75 @@
-//! The native door: HBase RPC. One port offers HBase's four services, and Seiwal's own.
+//! The native door: HBase RPC. One port offers HBase's services, and Seiwal's own.
 
 mod admin;
-mod connection;
 mod get;
 mod master;
-mod meta;
 mod multi;
 mod mutate;
 mod peer;
-mod registry;
 mod scan;
-mod scanners;
 mod source;
+mod tables;
 
+use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use bytes::Bytes;
-use seiwal_model::printable;
-use seiwal_wire::frame::Payload;
-use seiwal_wire::{Class, Exception};
-use tokio::time::Instant;
+use seiwal_door::{Gate, Host, Reply, Request, Service};
+use seiwal_wire::pb;
 
-pub(crate) use self::connection::serve;
-pub(crate) use self::meta::Meta;
-pub(crate) use self::scanners::Scanners;
+pub(crate) use self::scan::Open;
 use self::source::Detours;
 use crate::Node;
 
-type Reply = Result<Payload, Exception>;
-
-#[derive(Clone, Copy, Debug)]
-enum Service {
-    Client,
-    Master,
-    Admin,
-    Registry,
-    /// Its calls come from other nodes, and are not forwarded again.
-    Peer,
-}
-
-/// What a client said of itself when it connected.
-#[derive(Clone, Copy, Debug)]
-struct Caller {
-    service: Service,
-    uses_cell_blocks: bool,
-    /// Clients that give no version know fewer exceptions.
-    has_version: bool,
-}
-
 struct Call<'n> {
     node: &'n Arc<Node>,
-    caller: Caller,
     detours: &'n Detours,
-    method: Bytes,
-    payload: Payload,
-    /// A little before the caller gives up, so that it hears why.
-    deadline: Instant,
+    request: Request,
 }
 
-impl Call<'_> {
-    async fn answer(self) -> Reply {
-        if self.node.is_closing.load(Ordering::Relaxed) {
-            return Err(Class::ServerStopped.because("the node is stopping"));
-        }
-        match (self.caller.service, &self.method[..]) {
-            (Service::Client | Service::Peer, b"Get") => get::get(&self).await,
-            (Service::Client, b"Mutate") => mutate::mutate(&self).await,
+impl Deref for Call<'_> {
+    type Target = Request;
+
+    fn deref(&self) -> &Request {
+        &self.request
+    }
+}
+
+impl Host for Node {
+    const IS_SEIWAL: bool = true;
+    type Session = Detours;
+
+    fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    fn cluster_id(&self) -> String {
+        self.routes.load().catalog.cluster_id.clone()
+    }
+
+    fn front(&self) -> pb::Server {
+        self.context.peers.front()
+    }
+
+    fn servers(&self) -> Vec<pb::Server> {
+        self.context.peers.live_servers()
+    }
+
+    fn clock_ms(&self) -> u64 {
+        self.context.peers.clock_ms()
+    }
+
+    async fn answer(self: &Arc<Self>, detours: &Detours, request: Request) -> Reply {
+        let call = Call { node: self, detours, request };
+        match (call.caller.service, &call.method[..]) {
+            (Service::Client | Service::Peer, b"Get") => get::get(&call).await,
+            (Service::Client, b"Mutate") => mutate::mutate(&call).await,
             // The larger futures are boxed, to keep that of the common calls small.
-            (Service::Client, b"Multi") => Box::pin(multi::multi(&self)).await,
-            (Service::Client | Service::Peer, b"Scan") => Box::pin(scan::scan(&self)).await,
-            (Service::Client, b"ExecService" | b"ExecRegionServerService")
-            | (Service::Master, b"ExecMasterService") => Err(coprocessors_refused()),
-            (Service::Client, _) => Err(self.unknown()),
-            (Service::Master, _) => Box::pin(master::answer(&self)).await,
-            (Service::Admin, _) => Box::pin(admin::answer(&self)).await,
-            (Service::Registry, _) => registry::answer(&self),
-            (Service::Peer, _) => Box::pin(peer::answer(&self)).await,
+            (Service::Client, b"Multi") => Box::pin(multi::multi(&call)).await,
+            (Service::Client | Service::Peer, b"Scan") => Box::pin(scan::scan(&call)).await,
+            (Service::Master, _) => Box::pin(master::answer(&call)).await,
+            (Service::Admin, _) => Box::pin(admin::answer(&call)).await,
+            (Service::Peer, _) => Box::pin(peer::answer(&call)).await,
+            (Service::Client | Service::Registry, _) => Err(call.unknown()),
         }
     }
-
-    fn unknown(&self) -> Exception {
-        Exception::unsupported(format_args!("the {:?} method {}", self.caller.service, printable(&self.method)))
-    }
-}
-
-fn coprocessors_refused() -> Exception {
-    Class::UnknownProtocol.because("coprocessors are not supported by Seiwal")
 }

@@ -4,31 +4,33 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
-use seiwal_model::Mutation;
-use seiwal_model::row::Row;
-use seiwal_wire::cells::{self, Results};
-use seiwal_wire::frame::Payload;
-use seiwal_wire::pb::{multi_call, multi_reply};
+use prost::Message;
+use seiwal_door::answers::{self, MultiReply};
+use seiwal_door::{coprocessors_refused, meta};
+use seiwal_model::{Mutation, Outcome, Token};
+use seiwal_wire::pb::multi_call;
 use seiwal_wire::{Class, Exception, pb};
 
 use super::mutate::{conclude, prepare};
-use super::{Call, Reply, coprocessors_refused, get, meta};
+use super::{Call, Reply, get};
 use crate::dispatch::Reach;
 use crate::routes::{Placement, Route, Routes};
 
 /// Once the rows read reach this size, further gets are told to come again.
 const MOST_REPLY_BYTES: usize = 100 << 20;
 
-/// Whether a condition held or a get is current, and the cells to return.
-type Answer = Result<(bool, Row), Exception>;
+type Answer = Result<answers::Answer, Exception>;
 
-/// The writes that are waiting to go to one shard, each with its place among the answers.
+/// Encoded tokens, by the place of their write among the answers. Only clients that number their writes get them.
+type Tokens = HashMap<usize, Bytes>;
+
+/// The writes that are waiting to go to one shard, each with its place among the answers and whether it is numbered.
 struct Queue<'r> {
     placement: &'r Arc<Placement>,
     mutations: Vec<Mutation>,
-    origins: Vec<(usize, &'r Route, Bytes)>,
+    origins: Vec<(usize, &'r Route, Bytes, bool)>,
 }
 
 struct Batch<'r> {
@@ -37,6 +39,7 @@ struct Batch<'r> {
     nonce_group: u64,
     /// One for each action, or for each atomic group.
     answers: Vec<Answer>,
+    tokens: Tokens,
     queues: Vec<Queue<'r>>,
     /// The rows of the queued writes, if the batch has gets that must wait for them.
     written: Option<HashSet<Bytes>>,
@@ -44,19 +47,7 @@ struct Batch<'r> {
 }
 
 pub(super) async fn multi(call: &Call<'_>) -> Reply {
-    let mut request: pb::MultiCall = call.payload.decode()?;
-    if let Some(condition) = request.condition.take() {
-        let [group] = &mut request.groups[..] else { return Err(Exception::invalid("a condition needs one region")) };
-        group.condition = Some(condition);
-    }
-    // All cells are dealt out first, so that a malformed block fails the call before anything is written.
-    let mut block = call.payload.cells.clone();
-    let mut take = |action: &multi_call::Action| {
-        cells::take(&mut block, action.mutation.as_ref().map_or(0, |one| one.cells_in_block()))
-    };
-    let shares = request.groups.iter().map(|group| group.actions.iter().map(&mut take).collect());
-    let shares: Vec<Vec<Bytes>> = shares.collect::<Result<_, _>>()?;
-
+    let (request, shares) = answers::read_multi(&call.payload)?;
     let routes = call.node.routes.load_full();
     let has_gets = request.groups.iter().flat_map(|group| &group.actions).any(|action| action.get.is_some());
     let mut batch = Batch {
@@ -64,6 +55,7 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
         routes: &routes,
         nonce_group: request.nonce_group(),
         answers: Vec::new(),
+        tokens: Tokens::default(),
         queues: Vec::new(),
         written: has_gets.then(HashSet::default),
         read_bytes: 0,
@@ -74,34 +66,33 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
     }
     batch.write_queued().await;
 
-    let mut results = Results::new(call.caller.uses_cell_blocks);
-    let reply = |(group, place): (_, Result<Range<usize>, Exception>)| {
-        let reply = place.and_then(|place| reply(group, &batch.answers[place], &mut results));
-        reply.unwrap_or_else(|exception| multi_reply::Group { exception: Some(exception.into()), ..Default::default() })
-    };
-    let groups: Vec<_> = request.groups.iter().zip(places).map(reply).collect();
-    let processed = groups.last().and_then(|group| group.processed);
-    Ok(Payload::new(&pb::MultiReply { groups, processed }, results.into_block()))
-}
-
-fn is_one_mutation(group: &multi_call::Group) -> bool {
-    group.atomic() || group.condition.is_some()
+    let mut reply = MultiReply::new(call.caller);
+    for (group, place) in request.groups.iter().zip(places) {
+        let entries = reply.add(group, place.clone().map(|place| &batch.answers[place]));
+        for (entry, place) in entries.iter_mut().zip(place.unwrap_or_default()) {
+            entry.row.iter_mut().for_each(|row| row.token = batch.tokens.remove(&place));
+        }
+    }
+    Ok(reply.finish())
 }
 
 impl<'r> Batch<'r> {
     /// Answers a group's gets and queues its writes. Returns the places of its answers.
     async fn run(&mut self, group: &multi_call::Group, shares: &[Bytes]) -> Result<Range<usize>, Exception> {
         let start = self.answers.len();
-        if is_one_mutation(group) {
+        if let Some(parts) = answers::as_one_mutation(group, shares) {
             let route = self.writable(&group.region)?;
-            let parts =
-                group.actions.iter().zip(shares).map(|(action, share)| Some((action.mutation.as_ref()?, share)));
-            let parts: Vec<_> =
-                parts.collect::<Option<_>>().ok_or_else(|| Exception::invalid("only mutations can be atomic"))?;
-            self.queue(route, prepare(route, &parts, group.condition.as_ref(), self.nonce_group)?);
+            self.queue(route, prepare(route, &parts?, group.condition.as_ref(), self.nonce_group)?);
             return Ok(start..start + 1);
         }
-        let route = if meta::is_meta(&group.region) { None } else { Some(self.route(&group.region)?) };
+        let route = if group.region.is_meta() {
+            None
+        } else if group.actions.iter().all(|action| action.get.is_some()) {
+            // Whether this is the wrong node depends on each one's level.
+            Some(&**self.routes.find(&group.region)?)
+        } else {
+            Some(self.route(&group.region)?)
+        };
         for (action, share) in group.actions.iter().zip(shares) {
             let answer = match (&action.mutation, &action.get, route) {
                 (Some(part), _, Some(route)) => match prepare(route, &[(part, share)], None, self.nonce_group) {
@@ -152,52 +143,40 @@ impl<'r> Batch<'r> {
         if let Some(written) = &mut self.written {
             written.insert(mutation.row.clone());
         }
-        self.queues[place].origins.push((self.answers.len(), route, mutation.row.clone()));
+        self.queues[place].origins.push((self.answers.len(), route, mutation.row.clone(), mutation.writer != 0));
         self.queues[place].mutations.push(mutation);
         self.answers.push(Ok(Default::default()));
     }
 
     async fn write_queued(&mut self) {
         self.written.iter_mut().for_each(HashSet::clear);
-        let Call { node, deadline, .. } = *self.call;
+        let (node, deadline) = (self.call.node, self.call.deadline);
         let send =
             |queue: Queue<'r>| (node.write(queue.placement, queue.mutations, Reach::Owner, deadline), queue.origins);
         let (writes, origins): (Vec<_>, Vec<_>) = self.queues.drain(..).map(send).unzip();
         for (outcomes, origins) in join_all(writes).await.into_iter().zip(origins) {
             let mut outcomes = outcomes.map(Vec::into_iter);
-            for (place, route, key) in origins {
+            // Writes that shared a record share a token.
+            let mut last: Option<(_, Bytes)> = None;
+            for (place, route, key, is_numbered) in origins {
                 self.answers[place] = match &mut outcomes {
-                    Ok(outcomes) => conclude(route, &key, outcomes.next()),
+                    Ok(outcomes) => {
+                        let outcome = outcomes.next();
+                        if let Some(Ok(Outcome { position, .. })) = outcome.as_ref().filter(|_| is_numbered) {
+                            last.take_if(|(known, _)| known != position);
+                            let encode = || {
+                                (
+                                    *position,
+                                    Token { marks: vec![route.placement.mark(*position)] }.encode_to_vec().into(),
+                                )
+                            };
+                            self.tokens.insert(place, last.get_or_insert_with(encode).1.clone());
+                        }
+                        conclude(route, &key, outcome)
+                    }
                     Err(exception) => Err(exception.clone()),
                 };
             }
         }
     }
-}
-
-fn reply(
-    group: &multi_call::Group,
-    answers: &[Answer],
-    results: &mut Results,
-) -> Result<multi_reply::Group, Exception> {
-    if is_one_mutation(group) {
-        let (is_applied, row) = answers[0].as_ref().map_err(Clone::clone)?;
-        // Entries are numbered from zero, and the first holds all results.
-        let entry = |index: usize| multi_reply::Action {
-            index: if group.atomic() { Some(index as u32) } else { group.actions[index].index },
-            row: Some(if index == 0 { cells::inline(row.cells()) } else { pb::Row::default() }),
-            exception: None,
-        };
-        let actions = (0..group.actions.len()).map(entry).collect();
-        return Ok(multi_reply::Group { actions, exception: None, processed: Some(*is_applied) });
-    }
-    let entry = |(action, answer): (&multi_call::Action, &Answer)| {
-        let row = answer.as_ref().ok().map(|found @ (_, row)| match &action.get {
-            Some(get) => get::result(results, get, found),
-            None if row.is_empty() => pb::Row::default(),
-            None => results.add(row, row.len()),
-        });
-        multi_reply::Action { index: action.index, row, exception: answer.as_ref().err().cloned().map(Into::into) }
-    };
-    Ok(multi_reply::Group { actions: group.actions.iter().zip(answers).map(entry).collect(), ..Default::default() })
 }

@@ -1,13 +1,12 @@
 use bytes::Bytes;
+use seiwal_door::{answers, meta};
 use seiwal_model::outcome::Verdict;
 use seiwal_model::row::Row;
 use seiwal_model::{Mutation, Outcome};
-use seiwal_wire::cells::{self, Results};
-use seiwal_wire::frame::Payload;
-use seiwal_wire::{Class, Exception, mutation, pb};
+use seiwal_wire::{Class, Exception, cells, mutation, pb};
 
 use super::get::check_range;
-use super::{Call, Reply, meta};
+use super::{Call, Reply};
 use crate::Fault;
 use crate::dispatch::Reach;
 use crate::routes::Route;
@@ -19,12 +18,9 @@ pub(super) async fn mutate(call: &Call<'_>) -> Reply {
     call.redirect(&route)?;
     let block = cells::take(&mut call.payload.cells.clone(), request.mutation.cells_in_block())?;
     let mutation = prepare(&route, &[(&request.mutation, &block)], request.condition.as_ref(), request.nonce_group())?;
-    let (key, accumulates) = (mutation.row.clone(), mutation.edits().any(|edit| edit.accumulates()));
+    let key = mutation.row.clone();
     let outcome = call.node.write(&route.placement, vec![mutation], Reach::Owner, call.deadline).await?.pop();
-    let (is_applied, row) = conclude(&route, &key, outcome)?;
-    let mut results = Results::new(call.caller.uses_cell_blocks);
-    let reply = pb::MutateReply { row: accumulates.then(|| results.add(&row, row.len())), processed: Some(is_applied) };
-    Ok(Payload::new(&reply, results.into_block()))
+    Ok(answers::to_mutate(call.caller, &request.mutation, &conclude(&route, &key, outcome)?))
 }
 
 /// Checks all that can be checked before the log.
@@ -35,6 +31,12 @@ pub(super) fn prepare(
     nonce_group: u64,
 ) -> Result<Mutation, Exception> {
     if route.is_read_only {
+        if route.placement.schema.mapping().is_some() {
+            return Err(Exception::invalid(format!(
+                "table '{}' is over a topic, and takes no other writes",
+                route.region.table
+            )));
+        }
         let replica = if route.region.replica > 0 { "this replica of " } else { "" };
         return Err(Exception::invalid(format!("{replica}table '{}' is read only", route.region.table)));
     }

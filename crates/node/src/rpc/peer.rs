@@ -1,4 +1,4 @@
-//! Seiwal's own service: heartbeats, forwarded requests, copies of replicas, and the cluster's status.
+//! Seiwal's own service: heartbeats, forwarded requests, copies of replicas, and what clients and commands ask.
 
 use prost::Message;
 use seiwal_model::shard_call::Order;
@@ -8,7 +8,7 @@ use seiwal_model::{
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
 
-use super::{Call, Reply};
+use super::{Call, Reply, tables};
 use crate::changes::wait_until;
 use crate::dispatch::Reach;
 use crate::routes::Routes;
@@ -28,6 +28,8 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             Payload::of(&node.copies.open(&node.context.dir, store).await?)
         }
         b"ReadCopy" => Payload::new(&pb::Empty {}, node.copies.read(call.payload.decode()?).await?),
+        b"LogMap" => Payload::of(&tables::log_map(call, &call.payload.decode()?).await?),
+        b"Rejects" => Payload::of(&tables::rejects(call, &call.payload.decode()?).await?),
         b"Status" => Payload::of(&status(node)),
         _ => return Err(call.unknown()),
     })

@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use seiwal_wire::Exception;
+use seiwal_door::Service;
+use seiwal_model::Token;
+use seiwal_wire::level::{Freshness, Level};
+use seiwal_wire::{Class, Exception};
 use tokio::time::Instant;
 
-use super::{Call, Service};
-use crate::Fault;
-use crate::dispatch::{Reach, Search, Target};
+use super::Call;
+use crate::dispatch::{Reach, Search, Target, is_miss};
 use crate::peers::Peer;
-use crate::routes::Route;
-use crate::shard::View;
+use crate::routes::{Placement, Route};
+use crate::shard::{Shard, View};
 
-const TIMELINE: i32 = 1;
 /// How long a TIMELINE read waits for the owner's lease before it settles for what the replica has.
 const TIMELINE_PATIENCE: Duration = Duration::from_millis(200);
 /// How long a client's requests are forwarded before it is told of the owner, which costs it a pause.
@@ -31,29 +32,35 @@ pub(super) enum Source {
 }
 
 pub(super) struct Sources<'c> {
+    call: &'c Call<'c>,
     route: &'c Route,
     search: Search<'c>,
-    deadline: Instant,
-    may_be_stale: bool,
+    level: Level,
+    /// The position that the replica must have applied.
+    after: Option<u128>,
+    is_first: bool,
 }
 
 impl Call<'_> {
-    pub(super) fn sources<'c>(&'c self, route: &'c Route, consistency: i32) -> Sources<'c> {
-        let may_be_stale = consistency == TIMELINE || route.region.replica > 0;
-        let reach = match self.caller.service {
-            Service::Peer => Reach::Here,
-            _ if may_be_stale => Reach::Any,
-            _ => Reach::Owner,
+    pub(super) fn sources<'c>(&'c self, route: &'c Route, freshness: Freshness) -> Result<Sources<'c>, Exception> {
+        let level = match freshness.level {
+            Level::Strong | Level::Timeline if route.region.replica > 0 => Level::Any,
+            level => level,
+        };
+        let reach = match (self.caller.service, level) {
+            (Service::Peer, _) => Reach::Here,
+            (_, Level::Strong) => Reach::Owner,
+            _ => Reach::Any,
         };
         let search = Search::new(self.node, &route.placement, reach, self.deadline);
-        Sources { route, search, deadline: self.deadline, may_be_stale }
+        let after = position_in(&route.placement, &freshness.after)?;
+        Ok(Sources { call: self, route, search, level, after, is_first: true })
     }
 
     /// Fails with the owner's address if this client has been asking the wrong node for a while.
     pub(super) fn redirect(&self, route: &Route) -> Result<(), Exception> {
         let (placement, context) = (&route.placement, &self.node.context);
-        let is_listed = route.region.replica > 0 && placement.local.is_some();
-        if placement.owned().is_some() || is_listed || matches!(self.caller.service, Service::Peer) {
+        if placement.owned().is_some() || self.caller.service == Service::Peer {
             return Ok(());
         }
         let (mut detours, key) = (self.detours.lock(), (placement.entry.id, route.name.clone()));
@@ -72,33 +79,78 @@ impl Call<'_> {
     }
 }
 
+/// How far the shard must have come to hold the token's writes.
+///
+/// A write in any other partition was to other rows, or to a shard that this one started from, provided that the
+/// catalog here knows of that partition. Otherwise it may have been to a child of this one.
+fn position_in(placement: &Placement, token: &Token) -> Result<Option<u128>, Exception> {
+    let mut marks = token.marks.iter().filter(|mark| mark.origin == placement.context.cluster_id).peekable();
+    if marks.peek().is_none() && !token.marks.is_empty() {
+        return Err(Exception::invalid(format!(
+            "the token is from another cluster, {}",
+            token.marks[0].origin.escape_debug()
+        )));
+    }
+    if marks.clone().any(|mark| mark.version > placement.version) {
+        return Err(Class::NotServingRegion.because("this node's catalog is behind the token"));
+    }
+    Ok(marks
+        .filter(|mark| mark.incarnation == placement.entry.incarnation)
+        .filter_map(|mark| mark.position.map(u128::from))
+        .max())
+}
+
 impl Sources<'_> {
     /// Call it again after a miss.
     pub(super) async fn next(&mut self) -> Result<Source, Exception> {
-        if std::mem::take(&mut self.may_be_stale)
-            && let Some(view) = Box::pin(self.best_here()).await
-        {
-            return Ok(Source::Here(view));
+        if std::mem::take(&mut self.is_first) {
+            match self.route.placement.local.as_ref().filter(|_| self.level != Level::Strong) {
+                Some(shard) if let Some(view) = Box::pin(self.best_here(shard)).await? => {
+                    return Ok(Source::Here(view));
+                }
+                Some(_) => {}
+                None => self.call.redirect(self.route)?,
+            }
         }
         loop {
             match self.search.next().await? {
-                Target::Local(shard) => match shard.readable(self.deadline).await {
-                    Err(Fault::NotOwner(_)) => {}
-                    view => return Ok(Source::Here(view?)),
-                },
+                Target::Local(shard) => {
+                    let view = async {
+                        if self.after.is_some() || self.level != Level::Strong {
+                            Box::pin(self.catch_up(&shard)).await?;
+                        }
+                        Ok(shard.readable(self.call.deadline).await?)
+                    };
+                    let view = view.await;
+                    if !is_miss(&view) {
+                        return view.map(Source::Here);
+                    }
+                }
                 Target::Remote(peer) => return Ok(Source::At(peer)),
             }
         }
     }
 
-    /// A strong view if that is quick to have, or else a stale one.
-    async fn best_here(&self) -> Option<View> {
-        let shard = self.route.placement.local.as_ref()?;
-        if self.route.region.replica == 0
-            && let Ok(view) = shard.readable(self.deadline.min(Instant::now() + TIMELINE_PATIENCE)).await
+    /// What the replica here has, if that will do.
+    async fn best_here(&self, shard: &Arc<Shard>) -> Result<Option<View>, Exception> {
+        if self.level == Level::Timeline
+            && let Ok(view) = shard.readable(self.call.deadline.min(Instant::now() + TIMELINE_PATIENCE)).await
         {
-            return Some(view);
+            return Ok(Some(view));
         }
-        shard.stale_view()
+        if shard.stale_view().is_none() {
+            return Ok(None);
+        }
+        match self.catch_up(shard).await {
+            missed if is_miss(&missed) => Ok(None),
+            caught_up => caught_up.map(|()| shard.stale_view()),
+        }
+    }
+
+    async fn catch_up(&self, shard: &Arc<Shard>) -> Result<(), Exception> {
+        if let Level::Bounded(age) = self.level {
+            self.call.node.freshen(&self.route.placement, shard, age, self.call.deadline).await?;
+        }
+        Ok(shard.reach(self.after, self.call.deadline).await?)
     }
 }

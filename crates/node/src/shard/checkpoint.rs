@@ -1,4 +1,4 @@
-//! The owner's care for the log: it uploads checkpoints, and trims what nothing needs any longer.
+//! The owner uploads checkpoints.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use seiwal_checkpoints::{Checkpoints, Manifest};
-use seiwal_log::{Partition, Position};
+use seiwal_log::Partition;
 use seiwal_store::Store;
 use tokio::time::{Instant, sleep};
 
@@ -14,7 +14,6 @@ use super::upkeep::{Backlog, ROUND};
 use super::{Shard, not_owner};
 use crate::Fault;
 use crate::fault::Complaints;
-use crate::follower::check_incarnation;
 use crate::runtime::offload;
 
 const BARRIER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,8 +29,7 @@ struct Uploader<'s> {
 }
 
 pub(super) async fn run(shard: &Shard, files: &Arc<Store>, partition: &dyn Partition) -> Infallible {
-    let (mut uploader, mut kept): (Option<Uploader<'_>>, _) = (None, None);
-    let (mut uploading, mut trimming) = (Complaints::default(), Complaints::default());
+    let (mut uploader, mut uploading): (Option<Uploader<'_>>, _) = (None, Complaints::default());
     loop {
         sleep(ROUND).await;
         let tenure = shard.tenure.load(Ordering::SeqCst);
@@ -52,8 +50,6 @@ pub(super) async fn run(shard: &Shard, files: &Arc<Store>, partition: &dyn Parti
                 sleep(RETRY).await;
             }
         }
-        let result = trim(shard, partition, &mut kept).await;
-        trimming.note(format_args!("{}: cannot trim its log", shard.name), result);
     }
 }
 
@@ -102,22 +98,4 @@ impl<'s> Uploader<'s> {
         self.backlog.clear(&progress);
         Ok(self.store.clean(self.latest.insert(manifest)).await?)
     }
-}
-
-/// Keeps what the checkpoint lacks, and what any replica would replay. `kept` is how far it has trimmed.
-async fn trim(shard: &Shard, partition: &dyn Partition, kept: &mut Option<u128>) -> Result<(), Fault> {
-    let context = &shard.context;
-    let keep = match &context.checkpoints {
-        Some(_) => shard.holders().needed_from(true).min(shard.report().checkpoint.map(u128::from)),
-        // A checkpoint that another node made is of use only with the log that follows it.
-        None if context.peers.have_checkpoints() => None,
-        None => shard.holders().needed_from(false),
-    };
-    if let Some(position) = keep.filter(|_| keep > *kept) {
-        // A partition that was recreated holds records that these positions say nothing about.
-        check_incarnation(partition, &shard.plan().entry.incarnation).await?;
-        partition.trim(Position(position)).await?;
-        *kept = keep;
-    }
-    Ok(())
 }

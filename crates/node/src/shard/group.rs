@@ -59,11 +59,15 @@ impl Inbox {
         Self { requests, last_writes: 0 }
     }
 
-    /// Call it as soon as the last group has been answered.
-    pub(super) async fn next(&mut self) -> Option<Group> {
+    /// Call it as soon as the last group has been answered. If `other` ends before a request comes, that is returned.
+    pub(super) async fn next<T>(&mut self, other: impl Future<Output = T>) -> Result<Group, T> {
         let (expected, deadline) = (self.last_writes + self.requests.len(), Instant::now() + LINGER);
         let mut group = Group::default();
-        group.add(self.requests.recv().await?);
+        tokio::select! {
+            biased;
+            Some(request) = self.requests.recv() => group.add(request),
+            other = other => return Err(other),
+        }
         let fill = async {
             while group.bytes < MOST_BYTES {
                 let is_short = (1..expected).contains(&group.writes.len()) && group.bytes < ENOUGH_BYTES;
@@ -78,7 +82,7 @@ impl Inbox {
         let _ = timeout_at(deadline, fill).await;
         self.last_writes = group.writes.len();
         group.writes.retain(|write| !write.reply.is_closed());
-        Some(group)
+        Ok(group)
     }
 
     /// Waits for a request and declines it. Dropping the future loses none.

@@ -24,7 +24,8 @@ pub(super) async fn run(shard: Arc<Shard>, requests: mpsc::UnboundedReceiver<Req
                 continue;
             }
         };
-        let (partition, store) = (follower.partition.clone(), follower.machine.applier.store().clone());
+        let (partition, store) = (follower.partition.clone(), follower.machine.fed.applier.store().clone());
+        *shard.partition.lock() = Some(partition.clone());
         replacement = tokio::select! {
             biased;
             files = live(&shard, &mut inbox, &mut follower) => Some(files),
@@ -58,7 +59,7 @@ async fn live(shard: &Shard, inbox: &mut Inbox, follower: &mut Follower<Replica>
             if let Err(mut fault) = caught_up {
                 shard.progress.lock().is_ready = false;
                 if follower.is_overtaken {
-                    match seed::fetch(shard, &*follower.partition).await {
+                    match seed::fetch(shard, &*follower.partition, follower.unreplayable).await {
                         Ok(files) => return files,
                         Err(Fault::Mismatch(_)) => {}
                         Err(cause) => fault = cause,
@@ -92,6 +93,7 @@ async fn follow(shard: &Shard, inbox: &mut Inbox, follower: &mut Follower<Replic
     let mut vacancy = None;
     while !follower.machine.state().is_sealed {
         follower.machine.tidy();
+        follower.hurry(shard.is_awaited());
         let seen = gist(&follower.machine);
         let due = claim_delay(shard, &follower.machine).map(|delay| {
             let since = vacancy.filter(|&(under, _)| under == seen).map_or_else(Instant::now, |(_, since)| since);

@@ -19,7 +19,8 @@ use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use seiwal_cluster::ownership::Holders;
-use seiwal_model::{Position, Report, Role, Rows, Schema};
+use seiwal_log::Partition;
+use seiwal_model::{Position, Report, Role, Schema};
 use seiwal_store::Store;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
@@ -31,6 +32,7 @@ use self::requests::{Request, Write};
 pub(crate) use self::seed::{fork, usable_checkpoint};
 use crate::Fault;
 use crate::context::Context;
+use crate::freshness::Proof;
 use crate::runtime::offload;
 
 pub(crate) fn not_owner() -> Fault {
@@ -40,7 +42,6 @@ pub(crate) fn not_owner() -> Fault {
 /// What the catalog says of the shard.
 pub(crate) struct Plan {
     pub(crate) entry: seiwal_model::Shard,
-    pub(crate) rows: Rows,
     /// The owner logs it before any write that could depend on it.
     pub(crate) schema: Arc<Schema>,
     /// This node's replica of the shard that it was split from, while there is one.
@@ -58,6 +59,7 @@ struct Progress {
     applied: Option<Position>,
     durable: Option<Position>,
     checkpoint: Option<Position>,
+    set_aside: u64,
     /// The records and mutations applied by this process, counted together, and the size of those records.
     work: u64,
     bytes: u64,
@@ -87,13 +89,21 @@ pub(crate) struct Shard {
     name: String,
     plan: Mutex<Arc<Plan>>,
     store: ArcSwapOption<Store>,
+    partition: Mutex<Option<Arc<dyn Partition>>>,
     /// Rises when this replica becomes the owner and when it stops being that, so it is odd in between.
     tenure: AtomicU64,
     lease: Lease,
     requests: mpsc::UnboundedSender<Request>,
     /// What keeps it from following the log or taking writes just now.
     fault: Mutex<Option<Fault>>,
+    /// What keeps the owner from taking events of the table's topic, until an operator sees to it.
+    stall: ArcSwapOption<Fault>,
     progress: Mutex<Progress>,
+    /// Told of every record applied.
+    advanced: Notify,
+    /// When a read last had to wait for the log.
+    awaited: Mutex<Option<Instant>>,
+    pub(crate) proof: Proof,
     load: Mutex<Load>,
     compaction_wanted: Notify,
     is_compacting: AtomicBool,
@@ -115,7 +125,12 @@ impl Shard {
             lease: Lease::new(),
             requests,
             fault: Mutex::default(),
+            stall: ArcSwapOption::empty(),
+            partition: Mutex::default(),
             progress: Mutex::default(),
+            advanced: Notify::new(),
+            awaited: Mutex::default(),
+            proof: Proof::default(),
             load: Mutex::default(),
             compaction_wanted: Notify::new(),
             is_compacting: AtomicBool::default(),
@@ -150,6 +165,11 @@ impl Shard {
         self.store.load_full()
     }
 
+    /// `None` until it has been opened, and while the replica has a fault.
+    pub(crate) fn partition(&self) -> Option<Arc<dyn Partition>> {
+        self.partition.lock().clone().filter(|_| self.fault().is_none())
+    }
+
     pub(crate) fn is_owner(&self) -> bool {
         self.tenure.load(Ordering::SeqCst) % 2 == 1
     }
@@ -166,8 +186,10 @@ impl Shard {
     }
 
     pub(crate) fn report(&self) -> Report {
-        let Progress { epoch, applied, durable, checkpoint, bytes, flushed_bytes, .. } = *self.progress.lock();
-        let (role, fault) = (self.role().into(), self.fault().map(|fault| fault.to_string()).unwrap_or_default());
+        let Progress { epoch, applied, durable, checkpoint, bytes, flushed_bytes, set_aside, .. } =
+            *self.progress.lock();
+        let fault = self.fault().or_else(|| self.stall.load().as_deref().cloned());
+        let (role, fault) = (self.role().into(), fault.map(|fault| fault.to_string()).unwrap_or_default());
         Report {
             shard: self.id,
             role,
@@ -177,6 +199,7 @@ impl Shard {
             backlog_bytes: bytes - flushed_bytes,
             checkpoint,
             fault,
+            set_aside,
         }
     }
 
@@ -245,7 +268,10 @@ impl Shard {
             let _ = task.await;
         }
         self.step_down();
-        self.store.swap(None)
+        self.partition.lock().take();
+        let store = self.store.swap(None);
+        self.advanced.notify_waiters();
+        store
     }
 
     fn holders(&self) -> Holders {

@@ -4,11 +4,12 @@
 //! store has applied it. If an append's outcome is unknown it sends the same bytes until they have landed, and nothing
 //! else meanwhile: a stray copy that lands later is then a duplicate, and cannot overwrite a newer write.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
 use seiwal_model::record::Body;
-use seiwal_model::{Batch, Claim, Fragment, Mutation, Position, Record, Release, Schema, Signal};
+use seiwal_model::{Batch, Claim, Fragment, Ingest, Mutation, Outcome, Position, Record, Release, Schema, Signal};
 use seiwal_store::{Applied, Effect};
 use tokio::time::{Instant, sleep_until};
 
@@ -17,6 +18,7 @@ use super::life::back_off;
 use super::replica::Replica;
 use super::{Answer, Outcomes, Shard, lease, not_owner};
 use crate::Fault;
+use crate::fault::Complaints;
 use crate::follower::{Follower, Submission};
 
 /// Room in a record for all but its mutations, and beside each mutation for its writer and sequence number.
@@ -29,12 +31,21 @@ const SUCCESSOR_LAG: Duration = Duration::from_millis(300);
 pub(super) async fn lead(shard: &Shard, inbox: &mut Inbox, follower: &mut Follower<Replica>) -> Result<(), Fault> {
     follower.machine.claimant = fastrand::u64(1..);
     let epoch = follower.machine.state().epoch;
-    let mut owner = Owner { shard, inbox, follower, sequence: 0, epoch, marks: [(Instant::now(), None); 2] };
+    let mut owner = Owner {
+        shard,
+        inbox,
+        follower,
+        sequence: 0,
+        epoch,
+        marks: [(Instant::now(), None); 2],
+        complaints: Complaints::default(),
+    };
     let result = match owner.take_over().await {
         Ok(true) => owner.serve().await,
         other => other.map(drop),
     };
     shard.step_down();
+    shard.stall.store(None);
     if result.is_err() {
         // Catching up clears the fault that it may have reported.
         follower.stop_tailing();
@@ -52,6 +63,23 @@ struct Owner<'s> {
     epoch: Option<Position>,
     /// Two positions that it has applied, the older first, and when.
     marks: [(Instant, Option<u128>); 2],
+    complaints: Complaints,
+}
+
+/// What has reached the shard without passing through a node.
+enum News {
+    /// Logged writes.
+    Applied(Result<(), Fault>),
+    Events(Result<Ingest, Fault>),
+}
+
+/// Dropping the future loses nothing.
+async fn news(follower: &mut Follower<Replica>) -> News {
+    if follower.machine.fed.applier.store().allows_logged() {
+        follower.hurry(true);
+        return News::Applied(follower.advance().await);
+    }
+    News::Events(follower.machine.fed.collect().await)
 }
 
 impl Owner<'_> {
@@ -59,7 +87,7 @@ impl Owner<'_> {
     async fn take_over(&mut self) -> Result<bool, Fault> {
         let (shard, context) = (self.shard, &self.shard.context);
         let is_exclusive = context.log.is_exclusive();
-        if is_exclusive && self.follower.machine.applier.store().schema_version() > 0 {
+        if is_exclusive && self.follower.machine.fed.applier.store().schema_version() > 0 {
             // Reads need not wait for the claim, for which a full disk may have no room.
             shard.step_up();
             shard.lease.hold_for_ever();
@@ -81,7 +109,6 @@ impl Owner<'_> {
         }
         self.epoch = self.follower.machine.state().epoch;
         self.marks = [(Instant::now(), self.epoch.map(u128::from)); 2];
-        self.follower.stop_tailing();
         shard.recover();
         shard.step_up();
         if !is_exclusive {
@@ -92,14 +119,28 @@ impl Owner<'_> {
     }
 
     async fn serve(&mut self) -> Result<(), Fault> {
-        while let Some(mut group) = self.inbox.next().await {
+        while self.shard.is_owner() {
+            self.follower.machine.tidy();
+            if !self.follower.machine.fed.applier.store().allows_logged() {
+                self.follower.stop_tailing();
+            }
+            let mut group = match self.inbox.next(news(self.follower)).await {
+                Ok(group) => group,
+                Err(News::Applied(result)) => {
+                    result?;
+                    continue;
+                }
+                Err(News::Events(collected)) => {
+                    self.ingest(collected).await;
+                    continue;
+                }
+            };
             if !self.shard.is_owner() {
                 group.decline();
                 break;
             }
             let (release, is_nudged) = (group.release.take(), group.is_nudged);
             self.commit(group).await;
-            self.follower.stop_tailing();
             if !self.shard.is_owner() {
                 break;
             }
@@ -110,9 +151,28 @@ impl Owner<'_> {
             if is_nudged && let Some(body) = self.reason_to_resign() {
                 return self.resign(body).await;
             }
-            self.follower.machine.tidy();
         }
         Ok(())
+    }
+
+    /// Logs which events it has taken from the table's topic, or reports why it has none.
+    async fn ingest(&mut self, collected: Result<Ingest, Fault>) {
+        let stall = match collected {
+            Ok(ingest) => {
+                let result = self.append(Body::Ingest(ingest)).await;
+                self.complaints.note("cannot take events", result);
+                None
+            }
+            Err(fault) => {
+                let fault = fault.of(&self.shard.name);
+                self.complaints.note("cannot take events", Err::<(), _>(fault.clone()));
+                if fault.is_passing() {
+                    return;
+                }
+                Some(Arc::new(fault))
+            }
+        };
+        self.shard.stall.store(stall);
     }
 
     /// The record that should end its tenure: a seal if the shard is to split, or a release if a better owner is ready.
@@ -163,7 +223,7 @@ impl Owner<'_> {
         has_barrier: bool,
         outcomes: &mut Outcomes,
     ) -> Result<(), Fault> {
-        let applied = self.follower.machine.applier.store().schema_version();
+        let applied = self.follower.machine.fed.applier.store().schema_version();
         let schema = self.shard.plan().schema.clone();
         if schema.version > applied {
             self.append(Body::Schema(Schema::clone(&schema))).await?;
@@ -194,7 +254,8 @@ impl Owner<'_> {
             };
             // A batch that failed is not in the log, so its numbers are used again and leave no gap to remember.
             self.sequence = sequence;
-            outcomes.extend(applied.into_iter().map(|applied| Ok(applied.outcome)));
+            let position = self.follower.position().map(|position| position.0.into());
+            outcomes.extend(applied.into_iter().map(|applied| Ok(Outcome { position, ..applied.outcome })));
         }
         Ok(())
     }
@@ -218,7 +279,7 @@ impl Owner<'_> {
         let sent = Instant::now();
         let result = match self.settle(body).await {
             Ok(Effect::Applied(applied)) => Ok(applied),
-            Ok(Effect::Void) => Err(not_owner()),
+            Ok(Effect::Void | Effect::Logged(_) | Effect::Wants(_)) => Err(not_owner()),
             Ok(Effect::SetAside(reason)) => Err(Fault::Lasting(format!("its own record was set aside: {reason}"))),
             Err(fault) => Err(fault),
         };
@@ -227,7 +288,9 @@ impl Owner<'_> {
             Ok(_) => self.shard.lease.renew(sent),
             Err(Fault::NotOwner(_)) => self.shard.step_down(),
             // This may be the only node that cannot reach the log, and no other claims a shard that has an owner.
-            Err(Fault::Passing(_)) if !self.shard.context.peers.up().is_empty() => self.shard.step_down(),
+            Err(Fault::Passing(_) | Fault::OutOfRange(_)) if !self.shard.context.peers.up().is_empty() => {
+                self.shard.step_down()
+            }
             Err(_) => {}
         }
         result.map_err(|fault| fault.of(&self.shard.name))
@@ -236,9 +299,10 @@ impl Owner<'_> {
     /// Fails only if the record is not in the log and never will be, or if another replica has taken over. In that
     /// case the record may have taken effect before the new claim, but cannot after it.
     async fn settle(&mut self, body: Body) -> Result<Effect, Fault> {
-        let incarnation = self.follower.machine.applier.cursor().incarnation;
+        let incarnation = self.follower.machine.fed.applier.cursor().incarnation;
         let clock = self.shard.context.peers.clock_ms();
-        let mut submission = Submission::new(Record { incarnation, clock, epoch: self.epoch, body: Some(body) });
+        let mut submission =
+            Submission::new(Record { incarnation, clock, epoch: self.epoch, shard: self.shard.id, body: Some(body) });
         let mut has_failed = false;
         loop {
             match self.follower.submit(&mut submission).await {

@@ -11,23 +11,12 @@ use tokio::time::Instant;
 use super::{Progress, Shard, lease};
 use crate::Fault;
 use crate::follower::Machine;
+use crate::intake::Fed;
 use crate::runtime::briefly;
-
-impl Machine for Applier {
-    type Effect = Effect;
-
-    fn cursor(&self) -> Cursor {
-        self.cursor()
-    }
-
-    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Effect, Fault> {
-        Ok(self.apply(entry.position.0, &entry.bytes, decoded)?)
-    }
-}
 
 pub(super) struct Replica {
     shard: Arc<Shard>,
-    pub(super) applier: Applier,
+    pub(super) fed: Fed,
     /// Identifies this replica's latest claim.
     pub(super) claimant: u64,
     /// When it read the claim in force.
@@ -48,15 +37,15 @@ impl Replica {
     /// Makes `applier`, which has just been opened, the shard's.
     pub(super) fn new(shard: &Arc<Shard>, applier: Applier) -> Self {
         let (state, position) = (applier.state(), applier.cursor().position);
-        let (epoch, is_sealed) = (state.epoch, state.is_sealed);
+        let ShardState { epoch, is_sealed, set_aside, .. } = *state;
         *shard.progress.lock() =
-            Progress { epoch, is_sealed, applied: position, durable: position, ..Progress::default() };
+            Progress { epoch, is_sealed, set_aside, applied: position, durable: position, ..Progress::default() };
         shard.store.store(Some(applier.store().clone()));
         // An owner releases its claim only after it has waited for all earlier leases.
         let (end, now) = (lease_end(state), Instant::now());
         Self {
             shard: shard.clone(),
-            applier,
+            fed: Fed::new(applier, shard.context.log.clone()),
             claimant: 0,
             claim_read: now,
             was_deposed: false,
@@ -66,7 +55,7 @@ impl Replica {
     }
 
     pub(super) fn state(&self) -> &ShardState {
-        self.applier.state()
+        self.fed.applier.state()
     }
 
     pub(super) fn holds_claim(&self) -> bool {
@@ -74,8 +63,8 @@ impl Replica {
     }
 
     pub(super) fn tidy(&mut self) {
-        if self.applier.store().is_untidy()
-            && let Err(error) = briefly(|| self.applier.tidy())
+        if self.fed.applier.store().is_untidy()
+            && let Err(error) = briefly(|| self.fed.applier.tidy())
         {
             tracing::warn!("{}: cannot tidy rows: {error}", self.shard.name);
         }
@@ -86,12 +75,18 @@ impl Machine for Replica {
     type Effect = Effect;
 
     fn cursor(&self) -> Cursor {
-        self.applier.cursor()
+        self.fed.applier.cursor()
     }
 
-    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Effect, Fault> {
-        let (start, epoch, held_claim) = (Instant::now(), self.state().epoch, self.holds_claim());
-        let effect = Machine::apply(&mut self.applier, entry, decoded)?;
+    async fn prepare(&mut self) -> Result<(), Fault> {
+        self.fed.prepare().await
+    }
+
+    fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Option<Effect>, Fault> {
+        let (start, held_claim) = (Instant::now(), self.holds_claim());
+        let ShardState { epoch, set_aside, .. } = *self.state();
+        let event_bytes = self.fed.bytes_in_hand();
+        let Some(effect) = self.fed.apply(entry, decoded)? else { return Ok(None) };
         let mut mutations = 0;
         match &effect {
             Effect::Applied(_) if self.state().epoch != epoch => {
@@ -102,7 +97,7 @@ impl Machine for Replica {
                 }
             }
             Effect::Applied(applied) => {
-                mutations = applied.len() as u64;
+                mutations = applied.len() as u64 + u64::from(event_bytes > 0);
                 // This replica's own lease ends when it steps down.
                 self.lease_end = if held_claim { start } else { lease_end(self.state()) };
                 if self.state().claim.is_some_and(|claim| claim.lease_ms == 0) {
@@ -112,14 +107,23 @@ impl Machine for Replica {
             Effect::SetAside(reason) => {
                 tracing::warn!("{}: set aside the record at position {}: {reason}", self.shard.name, entry.position);
             }
-            Effect::Void => {}
+            Effect::Logged(count) => mutations = *count as u64,
+            Effect::Void | Effect::Wants(_) => {}
+        }
+        if set_aside == 0 && self.state().set_aside > 0 {
+            tracing::warn!(
+                "{}: not everything in its log can be applied; `seiwal log rejects` lists what",
+                self.shard.name
+            );
         }
         self.shard.load.lock().applying += start.elapsed();
         let mut progress = self.shard.progress.lock();
         (progress.epoch, progress.is_sealed) = (self.state().epoch, self.state().is_sealed);
-        progress.applied = Some(entry.position.0.into());
+        (progress.applied, progress.set_aside) = (self.cursor().position, self.state().set_aside);
         progress.work += 1 + mutations;
-        progress.bytes += entry.bytes.len() as u64;
-        Ok(effect)
+        progress.bytes += (entry.bytes.len() + event_bytes) as u64;
+        drop(progress);
+        self.shard.advanced.notify_waiters();
+        Ok(Some(effect))
     }
 }

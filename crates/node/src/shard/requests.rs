@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use prost::Message;
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Mutation, Outcome, ShardReply};
+use seiwal_model::{Mutation, Outcome, Position, ShardReply};
 use seiwal_store::Store;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
@@ -103,6 +104,9 @@ impl Shard {
     /// Returns once the store holds every write that was acknowledged before the call.
     pub(crate) async fn readable(self: &Arc<Self>, deadline: Instant) -> Result<View, Fault> {
         let tenure = Some(self.tenure.load(Ordering::SeqCst)).filter(|tenure| tenure % 2 == 1).ok_or_else(not_owner)?;
+        if let Some(stall) = &*self.stall.load() {
+            return Err(Fault::clone(stall));
+        }
         match self.lease.check() {
             Standing::Held => {}
             Standing::Expiring => drop(self.requests.send(Request::Nudge)),
@@ -117,6 +121,55 @@ impl Shard {
         self.store().filter(|store| is_sound && store.schema_version() > 0).map(|store| View { store, owner: None })
     }
 
+    /// Returns once this replica has applied the log up to `position`.
+    pub(crate) async fn reach(&self, position: Option<u128>, deadline: Instant) -> Result<(), Fault> {
+        self.await_progress(deadline, || Ok(self.progress.lock().applied.map(u128::from) >= position)).await
+    }
+
+    /// Whether reads have been waiting for the log, so that it is worth fetching each record at once.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.awaited.lock().is_some_and(|awaited| awaited.elapsed() < Duration::from_secs(2))
+    }
+
+    async fn await_progress(&self, deadline: Instant, is_there: impl Fn() -> Result<bool, Fault>) -> Result<(), Fault> {
+        loop {
+            let advanced = self.advanced.notified();
+            if is_there()? {
+                return Ok(());
+            }
+            if self.progress.lock().is_sealed || self.store().is_none() {
+                return Err(not_owner());
+            }
+            if !self.is_awaited() {
+                let _ = self.requests.send(Request::Nudge);
+            }
+            *self.awaited.lock() = Some(Instant::now());
+            let late = |_| Fault::Passing("the replica did not catch up before the call's deadline".to_owned());
+            timeout_at(deadline, advanced)
+                .await
+                .map_err(|elapsed| self.excuse().unwrap_or_else(|| late(elapsed).of(&self.name)))?;
+        }
+    }
+
+    /// A position behind everything that was written before the call, through a node or past it.
+    async fn head(self: &Arc<Self>, deadline: Instant) -> Result<Option<Position>, Fault> {
+        let view = self.readable(deadline).await?;
+        if view.store.allows_logged() {
+            self.barrier(deadline).await?;
+        } else if let Some(mapping) = view.store.mapping() {
+            let kept = self.context.log.survey(&mapping.topic).await?.kept;
+            let is_there = || {
+                let offsets = view.store.state()?.offsets;
+                Ok((0..)
+                    .zip(&kept)
+                    .all(|(partition, kept)| kept.is_empty() || offsets.get(&partition) >= Some(&kept.end)))
+            };
+            self.await_progress(deadline, is_there).await?;
+        }
+        let position = view.store.state()?.cursor.and_then(|cursor| cursor.position);
+        view.confirm().map(|()| position)
+    }
+
     /// Returns once the catalog's schema and a record of this owner have been applied.
     pub(super) async fn barrier(&self, deadline: Instant) -> Result<(), Fault> {
         self.ask(Request::Barrier, deadline).await
@@ -128,6 +181,18 @@ impl Shard {
         let mut reply = ShardReply::default();
         match order {
             Order::Write(_) | Order::Barrier(_) => self.barrier(deadline).await?,
+            Order::Align(_)
+                if self.store().is_some_and(|store| store.schema_version() >= self.plan().schema.version) => {}
+            Order::Align(_) => self.barrier(deadline).await?,
+            Order::Head(_) => reply.head = self.head(deadline).await?,
+            Order::Resume(source) => {
+                self.head(deadline).await?;
+                reply.resume = self.store().ok_or_else(not_owner)?.resume_point(&source).map_err(failed)?;
+            }
+            Order::Rejects(_) => {
+                let store = self.store().ok_or_else(not_owner)?;
+                reply.rejects = Some(offload(move || store.rejects()).await.map_err(failed)?);
+            }
             Order::Flush(_) => {
                 let store = self.readable(deadline).await?.store;
                 offload(move || store.flush()).await.map_err(failed)?;

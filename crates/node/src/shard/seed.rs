@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seiwal_checkpoints::Manifest;
+use seiwal_cluster::ownership::Holder;
 use seiwal_log::{Partition, Position};
-use seiwal_model::{Cursor, Liveness, Role, Rows};
+use seiwal_model::{Cursor, Liveness, Role};
 use seiwal_store::{Applier, Store};
 use tokio::time::{Instant, sleep};
 
-use super::Shard;
 use super::replica::Replica;
+use super::{Plan, Shard};
 use crate::changes::pause_after;
 use crate::context::Context;
 use crate::data_dir::Scratch;
@@ -31,7 +32,7 @@ pub(super) async fn open(shard: &Arc<Shard>, replacement: Option<Scratch>) -> Re
         old.inspect(|store| store.stop_background_work());
         files.map(|files| context.dir.install(entry.id, &files)).transpose()?;
         let path = context.dir.replica(entry.id).ok_or_else(|| Fault::Passing("it has been removed".to_owned()))?;
-        let applier = Applier::open(&context.engine, &path, &entry.incarnation)?;
+        let applier = Applier::open(&context.engine, &path, &entry)?;
         if entry.parent != 0 && applier.state().time == 0 {
             let text =
                 format!("{} has lost its files; remove it with the node stopped, to have it rebuilt", path.display());
@@ -46,37 +47,46 @@ pub(super) async fn open(shard: &Arc<Shard>, replacement: Option<Scratch>) -> Re
 async fn seed(shard: &Shard, partition: &dyn Partition) -> Result<Scratch, Fault> {
     let (context, plan) = (shard.context.clone(), shard.plan());
     check_incarnation(partition, &plan.entry.incarnation).await?;
-    if partition.bounds().await?.trimmed.is_none() {
-        if plan.entry.parent == 0 {
-            let empty = context.dir.scratch();
-            return empty.create().map(|()| empty);
-        }
-        if let Some(parent) = sealed_parent(shard).await {
-            let cursor = Cursor { incarnation: plan.entry.incarnation.clone(), ..Cursor::default() };
-            return offload(move || fork(&context, &parent, cursor, &plan.rows)).await;
-        }
+    let is_whole = partition.bounds().await?.trimmed.is_none();
+    if is_whole && plan.entry.parent == 0 {
+        let empty = context.dir.scratch();
+        return empty.create().map(|()| empty);
     }
-    fetch(shard, partition).await
+    let is_shared = plan.entry.partition_rows.is_some();
+    if (is_whole || is_shared)
+        && let Some((parent, store)) = sealed_parent(shard).await
+    {
+        let start = Cursor { incarnation: plan.entry.incarnation.clone(), ..Cursor::default() };
+        let cursor = store.state()?.cursor.filter(|_| is_shared).unwrap_or(start);
+        return offload(move || fork(&context, &store, &parent.entry, &plan.entry, cursor)).await;
+    }
+    fetch(shard, partition, None).await
 }
 
 /// Waits for this node's replica of the parent to reach its seal, unless it cannot.
-async fn sealed_parent(shard: &Shard) -> Option<Arc<Store>> {
+async fn sealed_parent(shard: &Shard) -> Option<(Arc<Plan>, Arc<Store>)> {
     let start = Instant::now();
     loop {
         let parent = shard.plan().parent.clone()?;
         match parent.role() {
-            Role::Sealed => return parent.store(),
+            Role::Sealed => return Some((parent.plan(), parent.store()?)),
             Role::Faulty => return None,
             _ => sleep(pause_after(start.elapsed())).await,
         }
     }
 }
 
-/// Files for a shard that has `rows` of `store`, and follows its own log from `cursor`. Blocks.
-pub(crate) fn fork(context: &Context, store: &Store, cursor: Cursor, rows: &Rows) -> Result<Scratch, Fault> {
+/// Files for `child`, which starts from its parent's `store` and follows its own log from `cursor`. Blocks.
+pub(crate) fn fork(
+    context: &Context,
+    store: &Store,
+    parent: &seiwal_model::Shard,
+    child: &seiwal_model::Shard,
+    cursor: Cursor,
+) -> Result<Scratch, Fault> {
     let files = context.dir.scratch();
     store.copy_to(files.path())?;
-    Applier::open(&context.engine, files.path(), &cursor.incarnation)?.rebase(cursor, rows)?;
+    Applier::open(&context.engine, files.path(), child)?.rebase(cursor, parent)?;
     Ok(files)
 }
 
@@ -91,11 +101,16 @@ pub(crate) async fn usable_checkpoint(
     Ok(store.latest(entry.id).await?.filter(|manifest| is_usable(manifest.cursor())))
 }
 
-/// Files that cover what the log no longer holds, from the checkpoint store or else from another replica.
-pub(super) async fn fetch(shard: &Shard, partition: &dyn Partition) -> Result<Scratch, Fault> {
+/// Files that cover what the log no longer holds, from the checkpoint store or else from another replica. They
+/// cover `unreplayable` too.
+pub(super) async fn fetch(
+    shard: &Shard,
+    partition: &dyn Partition,
+    unreplayable: Option<Position>,
+) -> Result<Scratch, Fault> {
     let context = &shard.context;
     let _turn = context.downloads.acquire().await;
-    let trimmed = partition.bounds().await?.trimmed;
+    let trimmed = partition.bounds().await?.trimmed.max(unreplayable);
     let fault = match restore(shard, trimmed).await {
         Ok(Some(files)) => return Ok(files),
         Ok(None) => None,
@@ -107,7 +122,10 @@ pub(super) async fn fetch(shard: &Shard, partition: &dyn Partition) -> Result<Sc
     let holders = shard.holders();
     let sources =
         holders.followers().chain(&holders.0).filter(|one| one.is_ready() || one.role() == Some(Role::Sealed));
-    if let Some(peer) = sources.filter_map(|holder| context.peers.get(holder.node)).next() {
+    let is_past = |holder: &&Holder| {
+        holder.report.as_ref().and_then(|report| report.applied).map(|at| Position(at.into())) >= unreplayable
+    };
+    if let Some(peer) = sources.filter(is_past).filter_map(|holder| context.peers.get(holder.node)).next() {
         tracing::info!("{}: copying it from {}", shard.name, peer.address());
         shard.recover();
         let files = context.dir.scratch();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::TryStreamExt;
-use seiwal_client::{Append, Client, Delete, Filter, Get, Increment, Put, Scan, Select, Table};
+use seiwal_client::{Append, Client, Delete, Filter, Get, Increment, Put, Scan, Select, Table, WriteLevel};
 
 use super::arguments::{Arguments, Options};
 use super::output::{self, escaped};
@@ -20,13 +20,18 @@ fn column(value: Value) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
 
 /// The table, row, family and qualifier that a command starts with.
 fn cell(client: &Client, arguments: &mut Arguments) -> Result<(Table, [Vec<u8>; 3])> {
-    let (table, row) = (client.table(&arguments.table()?), arguments.required("the row")?.bytes()?);
+    let (table, row) = (table(client, arguments)?, arguments.required("the row")?.bytes()?);
     let (family, qualifier) = column(arguments.required("the column")?)?;
     Ok((table, [row, family, qualifier.unwrap_or_default()]))
 }
 
 fn timestamp(arguments: &mut Arguments) -> Result<Option<i64>> {
     arguments.optional().map(Value::number).transpose().context("the timestamp")
+}
+
+/// Its writes are visible to the next command, even in another process.
+fn table(client: &Client, arguments: &mut Arguments) -> Result<Table> {
+    Ok(client.table(&arguments.table()?).with_write_level(WriteLevel::Visible))
 }
 
 pub(super) async fn put(client: &Client, mut arguments: Arguments) -> Result<()> {
@@ -40,21 +45,21 @@ pub(super) async fn put(client: &Client, mut arguments: Arguments) -> Result<()>
         put = put.ttl(Duration::from_millis(ms));
     }
     options.end()?;
-    Ok(table.put(put).await?)
+    Ok(table.put(put).await.map(drop)?)
 }
 
 pub(super) async fn delete(client: &Client, mut arguments: Arguments) -> Result<()> {
-    let (table, row) = (client.table(&arguments.table()?), arguments.required("the row")?.bytes()?);
+    let (table, row) = (table(client, &mut arguments)?, arguments.required("the row")?.bytes()?);
     let (family, Some(qualifier)) = column(arguments.required("the column")?)? else {
         bail!("the column needs a colon; deleteall takes a whole family");
     };
     let delete = Delete::new(row).version(family, qualifier, timestamp(&mut arguments)?);
     arguments.end()?;
-    Ok(table.delete(delete).await?)
+    Ok(table.delete(delete).await.map(drop)?)
 }
 
 pub(super) async fn delete_all(client: &Client, mut arguments: Arguments) -> Result<()> {
-    let (table, rows) = (client.table(&arguments.table()?), arguments.0.pop_front().context("the row is missing")?);
+    let (table, rows) = (table(client, &mut arguments)?, arguments.0.pop_front().context("the row is missing")?);
     let column = arguments.optional().map(column).transpose()?.filter(|column| *column != (Vec::new(), None));
     let newest = timestamp(&mut arguments)?.unwrap_or(i64::MAX);
     arguments.end()?;
@@ -63,7 +68,7 @@ pub(super) async fn delete_all(client: &Client, mut arguments: Arguments) -> Res
         (delete, Some((family, None))) => delete.family(family),
         (delete, Some((family, Some(qualifier)))) => delete.column(family, qualifier),
     };
-    let Value::Hash(options) = rows else { return Ok(table.delete(delete(&rows.bytes()?)).await?) };
+    let Value::Hash(options) = rows else { return Ok(table.delete(delete(&rows.bytes()?)).await.map(drop)?) };
 
     let mut options = Options(options);
     let prefix = options.take(&["ROWPREFIXFILTER"], Value::bytes)?.context("ROWPREFIXFILTER is missing")?;
@@ -75,14 +80,14 @@ pub(super) async fn delete_all(client: &Client, mut arguments: Arguments) -> Res
     while let Some(row) = found.try_next().await? {
         writer.write(delete(&row.key)).await?;
     }
-    Ok(writer.flush().await?)
+    Ok(writer.flush().await.map(drop)?)
 }
 
 pub(super) async fn increment(client: &Client, mut arguments: Arguments, out: &mut dyn Write) -> Result<()> {
     let (table, [row, family, qualifier]) = cell(client, &mut arguments)?;
     let amount = arguments.optional().map_or(Ok(1), Value::number)?;
     arguments.end()?;
-    let row = table.increment(Increment::new(row).column(&family, &qualifier, amount)).await?;
+    let row = table.increment(Increment::new(row).column(&family, &qualifier, amount)).await?.row;
     Ok(writeln!(out, "COUNTER VALUE = {}", row.counter(family, qualifier).context("no counter came back")?)?)
 }
 
@@ -99,12 +104,12 @@ pub(super) async fn append(client: &Client, mut arguments: Arguments, out: &mut 
     let (table, [row, family, qualifier]) = cell(client, &mut arguments)?;
     let append = Append::new(row).column(&family, &qualifier, arguments.required("the value")?.bytes()?);
     arguments.end()?;
-    let row = table.append(append).await?;
+    let row = table.append(append).await?.row;
     Ok(writeln!(out, "CURRENT VALUE = {}", escaped(row.value(family, qualifier).context("no value came back")?))?)
 }
 
 pub(super) async fn get(client: &Client, mut arguments: Arguments, out: &mut dyn Write) -> Result<()> {
-    let (table, row) = (client.table(&arguments.table()?), arguments.required("the row")?.bytes()?);
+    let (table, row) = (table(client, &mut arguments)?, arguments.required("the row")?.bytes()?);
     let lists = std::iter::from_fn(|| arguments.optional()).map(Value::list).collect::<Result<Vec<_>>>()?;
     let mut options = arguments.options()?;
     let select = select(lists.concat(), &mut options)?;
@@ -118,7 +123,7 @@ pub(super) async fn get(client: &Client, mut arguments: Arguments, out: &mut dyn
 }
 
 pub(super) async fn scan(client: &Client, mut arguments: Arguments, out: &mut dyn Write) -> Result<()> {
-    let (table, mut options) = (client.table(&arguments.table()?), arguments.options()?);
+    let (table, mut options) = (table(client, &mut arguments)?, arguments.options()?);
     let select = select(Vec::new(), &mut options)?;
     let (mut rows, mut count) = (table.scan(range(options)?.select(select)), 0);
     let mut next = rows.try_next().await?;
@@ -134,7 +139,7 @@ pub(super) async fn scan(client: &Client, mut arguments: Arguments, out: &mut dy
 }
 
 pub(super) async fn count(client: &Client, mut arguments: Arguments, out: &mut dyn Write) -> Result<()> {
-    let (table, interval) = (client.table(&arguments.table()?), arguments.optional().map(Value::number).transpose()?);
+    let (table, interval) = (table(client, &mut arguments)?, arguments.optional().map(Value::number).transpose()?);
     let mut options = arguments.options()?;
     let interval: u64 = options.take(&["INTERVAL"], Value::number)?.or(interval).unwrap_or(1000);
     // A filter may need to see more of a row than its first cell.

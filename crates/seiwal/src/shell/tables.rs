@@ -50,6 +50,8 @@ pub(super) const TABLE_KEYS: &[&str] = &[
     "REPLICAS",
     "SPLIT_ENABLED",
     "SPLIT_POLICY",
+    "seiwal.logged",
+    "seiwal.topic",
 ];
 
 /// Takes every option that is left.

@@ -168,7 +168,7 @@ fn an_unknown_table_or_family_is_named() {
     survive(|rig, table| {
         assert_fails(table.put("bad", "absent:q", "x"), Class::NoSuchFamily, &["'absent'", "table 't'"]);
 
-        let region = pb::RegionRef { form: 1, name: bytes("absent,,1") };
+        let region = pb::RegionRef::named(bytes("absent,,1"));
         let call = pb::MutateCall { region, ..table.mutate_call(put("bad", "f:q", "x")) };
         assert_fails(table.connection.call::<pb::MutateReply>("Mutate", &call), Class::NotServingRegion, &["absent"]);
 

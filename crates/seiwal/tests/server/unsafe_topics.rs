@@ -28,13 +28,13 @@ fn a_table_refuses_requests_while_its_topic_is_unsafe() {
         rig.table("other").assert_holds(0..1);
     };
 
-    stranger.configure(&topic, &[("retention.ms", "86400000")]);
+    stranger.configure(&topic, &[("retention.ms", "86400000"), ("message.timestamp.type", "LogAppendTime")]);
     eventually("the running node notices", || rig.node.log().contains(&format!("{topic} is unsafe")));
     assert_refused(&rig);
     rig.crash();
     assert_refused(&rig);
 
-    stranger.configure(&topic, &[("retention.ms", "-1")]);
+    stranger.configure(&topic, &[("retention.ms", "-1"), ("message.timestamp.type", "LogAppendTime")]);
     let mut table = rig.table("t");
     eventually("the table serves again", || table.get(&key(0)).is_ok());
     table.fill(10..20);

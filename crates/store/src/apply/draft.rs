@@ -1,5 +1,7 @@
 //! Decides the mutations of one batch, each seeing those before it, and turns them into entries.
 
+use std::collections::hash_map::Entry as Slot;
+
 use bumpalo::Bump;
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -14,14 +16,17 @@ use crate::history::Replay;
 use crate::layout::{Family, Layout};
 use crate::packed::{Entry, Packed};
 use crate::read::{Tier, View, walk};
+use crate::store::read_resume_point;
 use crate::tidy::{Heat, tidy};
 use crate::{Db, Error, keys};
 
 /// How long a repeat of a mutation gets the first answer. It is HBase's time for nonces.
 const OUTCOME_MS: i64 = 30 * 60 * 1000;
+/// The same for a mutation with a source.
+const SOURCE_MS: i64 = 7 * 24 * 3600 * 1000;
 
 pub(crate) fn has_lapsed(outcome: &Outcome, now: Stamp) -> bool {
-    Stamp(outcome.stamp).ms() + OUTCOME_MS < now.ms()
+    Stamp(outcome.stamp).ms() + if outcome.has_source { SOURCE_MS } else { OUTCOME_MS } < now.ms()
 }
 
 enum Failure {
@@ -52,19 +57,25 @@ pub(super) struct Draft<'a> {
     /// The entries of the mutation in hand, with their family ids.
     current: Vec<(u32, Entry<'a>)>,
     outcomes: HashMap<Vec<u8>, Outcome>,
+    /// Where each source that the batch has named can resume.
+    resume_points: HashMap<&'a [u8], u64>,
+    /// For the entries that follow.
+    pub(super) rank: u32,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(db: &'a Db, layout: &'a Layout, arena: &'a Bump, time: Stamp, clock_ms: u64) -> Self {
-        let (rows, outcomes) = Default::default();
-        Self { db, layout, arena, time, clock_ms, rows, current: Vec::new(), outcomes }
+        let (rows, outcomes, resume_points) = Default::default();
+        Self { db, layout, arena, time, clock_ms, rows, current: Vec::new(), outcomes, resume_points, rank: 0 }
     }
 
     /// `is_repeat` says that its writer and sequence number have been seen before.
     pub(super) fn apply(&mut self, mutation: &'a Mutation, is_repeat: bool) -> Result<Outcome, Error> {
-        if is_repeat || mutation.nonce.is_some() {
+        let is_named = mutation.nonce.is_some() || mutation.source.is_some();
+        if is_repeat || is_named {
             match self.earlier_outcome(mutation)? {
                 Some(outcome) => return Ok(outcome),
+                None if self.is_replayed(mutation)? => return Ok(Outcome::default()),
                 None if is_repeat && mutation.is_command() => {
                     let reason = "it was decided too long ago for its outcome to be known".to_owned();
                     return Ok(Outcome { verdict: Verdict::Invalid.into(), reason, ..Outcome::default() });
@@ -84,10 +95,30 @@ impl<'a> Draft<'a> {
             Err(Failure::Store(error)) => return Err(error),
         };
         outcome.stamp = self.time.0;
-        if outcome.verdict() != Verdict::Applied || mutation.nonce.is_some() || mutation.is_command() {
+        let is_refused = matches!(outcome.verdict(), Verdict::NoSuchFamily | Verdict::Invalid);
+        if let Some(source) = &mutation.source {
+            // A job that has been mended must be able to replay what was refused.
+            if is_refused {
+                return Ok(outcome);
+            }
+            outcome.has_source = true;
+            self.resume_points.entry(&source.name).and_modify(|point| *point = source.resume.max(*point));
+        }
+        // Nobody asks what became of an event.
+        if (is_refused && self.rank == 0) || is_named || mutation.is_command() {
             self.outcomes.insert(keys::outcome(mutation), outcome.clone());
         }
         Ok(outcome)
+    }
+
+    /// Whether its own job has said that it was acknowledged.
+    fn is_replayed(&mut self, mutation: &'a Mutation) -> Result<bool, Error> {
+        let Some(source) = &mutation.source else { return Ok(false) };
+        let point = match self.resume_points.entry(&source.name) {
+            Slot::Occupied(known) => *known.get(),
+            Slot::Vacant(slot) => *slot.insert(read_resume_point(self.db, &source.name)?),
+        };
+        Ok(source.offset < point)
     }
 
     fn earlier_outcome(&self, mutation: &Mutation) -> Result<Option<Outcome>, Error> {
@@ -118,7 +149,14 @@ impl<'a> Draft<'a> {
                 self.time = self.time.next(self.clock_ms);
             }
             for edit in &step.edits {
-                let Some(entry) = self.resolve(row, step, edit, floor)? else { continue };
+                if (edit.kind(), edit.family) == (Kind::DeleteFamily, Edit::EVERY_FAMILY) {
+                    for family in &self.layout.families {
+                        self.current
+                            .extend(self.resolve(family, row, step, edit, floor)?.map(|entry| (family.id, entry)));
+                    }
+                    continue;
+                }
+                let Some(entry) = self.resolve(self.family(edit.family)?, row, step, edit, floor)? else { continue };
                 self.current.push((edit.family, entry));
                 if edit.accumulates() && !step.quiet {
                     let (timestamp, value) = (Some(entry.timestamp), Bytes::copy_from_slice(entry.value));
@@ -129,8 +167,14 @@ impl<'a> Draft<'a> {
         Ok(results)
     }
 
-    fn resolve(&self, row: &[u8], step: &Step, edit: &'a Edit, floor: i64) -> Result<Option<Entry<'a>>, Failure> {
-        let family = self.family(edit.family)?;
+    fn resolve(
+        &self,
+        family: &Family,
+        row: &[u8],
+        step: &Step,
+        edit: &'a Edit,
+        floor: i64,
+    ) -> Result<Option<Entry<'a>>, Failure> {
         let now_ms = self.time.ms();
         let mut entry = Entry {
             kind: edit.kind(),
@@ -138,6 +182,7 @@ impl<'a> Draft<'a> {
             timestamp: edit.timestamp.unwrap_or(now_ms.max(floor)),
             server_time: edit.timestamp.is_none(),
             ttl_ms: None,
+            rank: self.rank,
             qualifier: &edit.qualifier,
             value: &[],
         };
@@ -156,9 +201,10 @@ impl<'a> Draft<'a> {
                 entry.kind = Kind::Put;
                 if let Some(old) = old {
                     // HBase always adds a millisecond, which drives a busy counter into the future, out of reach of a
-                    // later put or delete. Within one millisecond the new value replaces the old one instead.
-                    entry.timestamp =
-                        if old.timestamp > now_ms { (old.timestamp + 1).min(i64::MAX - 1) } else { now_ms };
+                    // later put or delete. Within one millisecond the new value replaces the old one instead, unless
+                    // the client minds timestamps enough to give one.
+                    let is_ahead = old.timestamp > now_ms || (old.timestamp == now_ms && !entry.server_time);
+                    entry.timestamp = if is_ahead { (old.timestamp + 1).min(i64::MAX - 1) } else { now_ms };
                     entry.server_time = true;
                 }
             }
@@ -182,7 +228,12 @@ impl<'a> Draft<'a> {
     }
 
     fn family(&self, id: u32) -> Result<&'a Family, Failure> {
-        let missing = || Failure::Refused(Verdict::NoSuchFamily, "the column family has been deleted".to_owned());
+        let missing = || {
+            Failure::Refused(
+                Verdict::NoSuchFamily,
+                format!("the column family with id {id} has been deleted, or never was"),
+            )
+        };
         self.layout.family(id).ok_or_else(missing)
     }
 
@@ -224,7 +275,8 @@ impl<'a> Draft<'a> {
             for (_, entry) in run {
                 // A put that the next overwrites in the same millisecond leaves no trace. This keeps a counter short.
                 let gist = |entry: &Entry<'a>| {
-                    (entry.kind, entry.timestamp, entry.stamp.ms(), entry.server_time, entry.ttl_ms, entry.qualifier)
+                    let Entry { kind, timestamp, server_time, ttl_ms, rank, qualifier, .. } = *entry;
+                    (kind, timestamp, entry.stamp.ms(), server_time, ttl_ms, rank, qualifier)
                 };
                 entries.pop_if(|last| entry.kind == Kind::Put && gist(last) == gist(entry));
                 entries.push(*entry);
@@ -250,6 +302,9 @@ impl<'a> Draft<'a> {
         }
         for (key, outcome) in self.outcomes {
             batch.put(key, outcome.encode_to_vec());
+        }
+        for (source, point) in self.resume_points.into_iter().filter(|&(_, point)| point > 0) {
+            batch.put(keys::resume(source), point.to_be_bytes());
         }
         Ok(self.time)
     }

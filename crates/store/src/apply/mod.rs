@@ -4,6 +4,9 @@
 
 mod draft;
 mod fragments;
+mod ingest;
+mod logged;
+mod rejects;
 mod writers;
 
 use std::path::Path;
@@ -13,10 +16,11 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use rocksdb::{ReadOptions, WriteBatch};
 use seiwal_model::record::Body;
-use seiwal_model::{Batch, Cursor, Outcome, Record, Rows, Schema, ShardState, Stamp, envelope};
+use seiwal_model::{Batch, Cursor, Ingest, Outcome, Record, Schema, Shard, ShardState, Stamp, envelope};
 
 use self::draft::Draft;
 pub(crate) use self::draft::has_lapsed;
+pub use self::ingest::Delivery;
 use self::writers::{Touched, Writers};
 use crate::layout::Layout;
 use crate::store::read_state;
@@ -28,8 +32,12 @@ use crate::{Engine, Error, Store, keys};
 pub enum Effect {
     /// It took effect. A batch has an outcome for each mutation.
     Applied(Vec<Applied>),
-    /// Its writer was no longer the owner, or its claim came too late.
+    /// It was a logged write, with this many mutations for the shard's rows.
+    Logged(usize),
+    /// Its writer was no longer the owner, its claim came too late, or it is for another shard.
     Void,
+    /// Nothing has changed, not even the cursor: it must be applied again with these events.
+    Wants(Ingest),
     /// It could not be applied, for this reason.
     SetAside(String),
 }
@@ -41,8 +49,28 @@ pub struct Applied {
     pub outcome: Outcome,
 }
 
+/// A record of the log, and what else there is to know of it.
+#[derive(Clone, Copy)]
+pub struct Arrival<'a> {
+    pub position: u128,
+    pub bytes: &'a Bytes,
+    /// When the log took it, by the log's clock.
+    pub time_ms: Option<u64>,
+    /// The message in those bytes, if its writer still has it.
+    pub decoded: Option<&'a Record>,
+    pub delivery: Option<&'a Delivery>,
+}
+
+impl<'a> Arrival<'a> {
+    pub fn new(position: u128, bytes: &'a Bytes) -> Self {
+        Self { position, bytes, time_ms: None, decoded: None, delivery: None }
+    }
+}
+
 pub struct Applier {
     store: Arc<Store>,
+    /// Only what stays the same for the shard's life is used: its id, rows and partition.
+    shard: Shard,
     state: ShardState,
     writers: Writers,
     heat: Heat,
@@ -56,13 +84,20 @@ struct Staged {
     layout: Option<Layout>,
 }
 
+fn check_table(layout: &Layout, batch: &Batch) -> Result<(), String> {
+    match &layout.history.schema {
+        Some(schema) if schema.table == batch.table => Ok(()),
+        _ => Err(format!("it is for table {}, which is not this shard's", batch.table)),
+    }
+}
+
 impl Applier {
-    /// Opens the replica in `dir`, or starts an empty one that follows the partition `incarnation`.
-    pub fn open(engine: &Engine, dir: &Path, incarnation: &Bytes) -> Result<Self, Error> {
+    /// Opens the replica in `dir`, or starts an empty one.
+    pub fn open(engine: &Engine, dir: &Path, shard: &Shard) -> Result<Self, Error> {
         let store = Arc::new(Store::open(engine, dir)?);
         let mut state = read_state(&store.db, &ReadOptions::default())?;
-        state.cursor.get_or_insert_with(|| Cursor { incarnation: incarnation.clone(), ..Cursor::default() });
-        Ok(Self { writers: Writers::load(&store.db)?, store, state, heat: Heat::new() })
+        state.cursor.get_or_insert_with(|| Cursor { incarnation: shard.incarnation.clone(), ..Cursor::default() });
+        Ok(Self { writers: Writers::load(&store.db)?, store, shard: shard.clone(), state, heat: Heat::new() })
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -77,34 +112,53 @@ impl Applier {
         self.state.cursor.clone().unwrap_or_default()
     }
 
-    /// Applies the record that follows the cursor. A writer that still has it as a message may pass that as `decoded`.
-    pub fn apply(&mut self, position: u128, bytes: &Bytes, decoded: Option<&Record>) -> Result<Effect, Error> {
+    /// Applies the record that follows the cursor. The cursor stays at a seal.
+    pub fn apply(&mut self, arrival: Arrival<'_>) -> Result<Effect, Error> {
+        let Arrival { position, bytes, .. } = arrival;
+        if self.state.is_sealed {
+            return Ok(Effect::Void);
+        }
         let cursor = Cursor { position: Some(position.into()), checksum: envelope::checksum(bytes), ..self.cursor() };
         let mut staged = self.stage(cursor, bytes.len());
-        let effect = match decoded {
-            Some(record) => self.run(&mut staged, position, record)?,
+        let effect = match arrival.decoded {
+            Some(record) => self.run(&mut staged, arrival, record)?,
             None => match envelope::open(bytes) {
-                Ok(record) => self.run(&mut staged, position, &record)?,
+                Ok(record) => self.run(&mut staged, arrival, &record)?,
                 Err(cause @ (envelope::Error::Foreign | envelope::Error::Malformed(_))) => {
+                    Effect::SetAside(cause.to_string())
+                }
+                // There the owner acknowledges only what it has read back, so this is some other writer's mistake.
+                Err(cause @ envelope::Error::Damaged) if self.store.allows_logged() => {
                     Effect::SetAside(cause.to_string())
                 }
                 Err(cause) => return Err(Error::UnreadableRecord { position, cause }),
             },
         };
-        staged.state.set_aside += u64::from(matches!(effect, Effect::SetAside(_)));
-        self.commit(staged)?;
-        Ok(effect)
+        match &effect {
+            Effect::Wants(_) => return Ok(effect),
+            Effect::SetAside(reason) if self.is_first_of_partition() => staged.reject(None, position, reason),
+            _ => {}
+        }
+        self.commit(staged).map(|()| effect)
     }
 
-    /// Turns a [copy](Store::copy_to) into the start of another shard, which follows its log from `cursor` and keeps
-    /// only `rows`. Flushes.
-    pub fn rebase(&mut self, cursor: Cursor, rows: &Rows) -> Result<(), Error> {
+    /// Of the shards that share a partition, only this one lists what concerns none of them.
+    fn is_first_of_partition(&self) -> bool {
+        self.shard.partition_rows.as_ref().is_none_or(|rows| rows.start == self.shard.start)
+    }
+
+    /// Turns a [copy](Store::copy_to) of `parent` into the start of this shard, which follows its log from `cursor` and
+    /// keeps only its own rows. Flushes.
+    pub fn rebase(&mut self, cursor: Cursor, parent: &Shard) -> Result<(), Error> {
         let mut staged = self.stage(cursor, 0);
         fragments::abandon(&mut staged);
+        if self.shard.start != parent.start {
+            staged.forget_rejects();
+        }
+        let ShardState { cursor, time, set_aside, topic, offsets, .. } = std::mem::take(&mut staged.state);
         // Only a replica that started empty has no shard time.
-        staged.state =
-            ShardState { cursor: staged.state.cursor, time: staged.state.time.max(1), ..ShardState::default() };
-        self.store.delete_outside(rows, &mut staged.batch)?;
+        staged.state = ShardState { cursor, time: time.max(1), set_aside, topic, offsets, ..ShardState::default() };
+        self.store.delete_outside(&self.shard.rows(), &mut staged.batch)?;
         self.commit(staged)?;
         self.store.flush()
     }
@@ -126,7 +180,7 @@ impl Applier {
         Staged { state, batch: WriteBatch::with_capacity_bytes(bytes + 256), writers: Touched::default(), layout: None }
     }
 
-    fn run(&mut self, staged: &mut Staged, position: u128, record: &Record) -> Result<Effect, Error> {
+    fn run(&mut self, staged: &mut Staged, arrival: Arrival<'_>, record: &Record) -> Result<Effect, Error> {
         let set_aside = |reason: &str| Ok(Effect::SetAside(reason.to_owned()));
         if record.incarnation != self.cursor().incarnation {
             return set_aside("it was written for another partition");
@@ -134,15 +188,21 @@ impl Applier {
         let is_released = self.state.claim.is_none_or(|claim| claim.lease_ms == 0);
         let is_fenced = (record.epoch != self.state.epoch || is_released) && !cfg!(feature = "without-fencing");
         match &record.body {
-            _ if self.state.is_sealed => return Ok(Effect::Void),
+            _ if record.shard != 0 && record.shard != self.shard.id => return Ok(Effect::Void),
             None | Some(Body::Change(_)) => return set_aside("it holds nothing that a shard applies"),
             Some(Body::Claim(claim)) if record.epoch == self.state.epoch => {
-                (staged.state.epoch, staged.state.claim) = (Some(position.into()), Some(*claim));
+                (staged.state.epoch, staged.state.claim) = (Some(arrival.position.into()), Some(*claim));
                 staged.state.successor = 0;
                 fragments::abandon(staged);
             }
             Some(Body::Claim(_)) => return Ok(Effect::Void),
-            _ if record.epoch.is_none() => return set_aside("only the owner may write to this table's log"),
+            Some(Body::Batch(batch)) if record.epoch.is_none() && self.store.allows_logged() => {
+                return self.run_logged(staged, arrival, batch, record.clock);
+            }
+            Some(Body::Batch(_)) if record.epoch.is_none() => {
+                return set_aside("the table does not allow logged writes");
+            }
+            _ if record.epoch.is_none() => return set_aside("only the owner may write such a record"),
             _ if is_fenced => return Ok(Effect::Void),
             Some(Body::Batch(batch)) => return self.run_batch(staged, batch, record.clock),
             Some(Body::Fragment(fragment)) => match fragments::collect(&self.store.db, staged, fragment)? {
@@ -150,6 +210,7 @@ impl Applier {
                 Some(Err(reason)) => return Ok(Effect::SetAside(reason)),
                 None => {}
             },
+            Some(Body::Ingest(ingest)) => return self.run_ingest(staged, ingest, arrival.delivery, record.clock),
             Some(Body::Schema(schema)) => {
                 if let Err(reason) = self.alter(staged, schema, record.clock) {
                     return Ok(Effect::SetAside(reason));
@@ -178,8 +239,8 @@ impl Applier {
 
     fn run_batch(&mut self, staged: &mut Staged, batch: &Batch, clock_ms: u64) -> Result<Effect, Error> {
         let layout = self.store.shared.layout();
-        if layout.history.schema.as_ref().is_none_or(|schema| schema.table != batch.table) {
-            return Ok(Effect::SetAside(format!("it is for table {}, which is not this shard's", batch.table)));
+        if let Err(reason) = check_table(&layout, batch) {
+            return Ok(Effect::SetAside(reason));
         }
         let arena = bumpalo::Bump::new();
         let mut draft = Draft::new(&self.store.db, &layout, &arena, Stamp(staged.state.time), clock_ms);

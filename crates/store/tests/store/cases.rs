@@ -176,7 +176,7 @@ fn foreign_records_are_set_aside_and_damaged_ones_stop_the_shard() {
     let (mut damaged, before) = (envelope::seal(&tick).to_vec(), table.applier().cursor());
     damaged[12] ^= 1;
     assert!(matches!(
-        table.applier().apply(99, &damaged.into(), None),
+        table.applier().apply(seiwal_store::Arrival::new(99, &damaged.into())),
         Err(Error::UnreadableRecord { position: 99, .. })
     ));
     assert_eq!(table.applier().cursor(), before);

@@ -9,10 +9,10 @@ use seiwal_model::query::{Query, RowRange};
 use seiwal_model::record::Body;
 use seiwal_model::row::Row;
 use seiwal_model::{
-    Batch, Claim, Cursor, Edit, Family, Mutation, Outcome, Record, Rows, Schema, Setting, Settings, Signal, Step,
-    TableName, envelope,
+    Batch, Claim, Cursor, Edit, Family, Mutation, Outcome, Record, Rows, Schema, Setting, Settings, Shard, Signal,
+    Step, TableName, envelope,
 };
-use seiwal_store::{Applier, Effect, Engine, Scanner, Store, Tier};
+use seiwal_store::{Applier, Arrival, Effect, Engine, Scanner, Store, Tier};
 use tempfile::TempDir;
 
 pub(crate) const INCARNATION: Bytes = Bytes::from_static(b"0123456789abcdef");
@@ -26,7 +26,10 @@ pub(crate) struct Harness {
     applier: Option<Applier>,
     engine: Engine,
     dir: TempDir,
-    log: Vec<(Bytes, Effect)>,
+    shard: Shard,
+    /// Each record with the time at which the log took it.
+    log: Vec<(Bytes, u64, Effect)>,
+    pub(crate) settings: Option<Settings>,
     pub(crate) clock_ms: u64,
     sequence: u64,
     schema_version: u64,
@@ -58,9 +61,19 @@ pub(crate) fn cells(row: &Row) -> impl Iterator<Item = Cell> {
 impl Harness {
     pub(crate) fn new(families: Vec<Family>) -> Self {
         let (engine, dir) = (Engine::new(64 << 20), TempDir::new().unwrap());
-        let applier = Some(Applier::open(&engine, dir.path(), &INCARNATION).unwrap());
-        let mut harness =
-            Self { applier, engine, dir, log: Vec::new(), clock_ms: 100 * DAY_MS, sequence: 0, schema_version: 0 };
+        let shard = Shard { incarnation: INCARNATION, ..Shard::default() };
+        let applier = Some(Applier::open(&engine, dir.path(), &shard).unwrap());
+        let mut harness = Self {
+            applier,
+            engine,
+            dir,
+            shard,
+            log: Vec::new(),
+            settings: None,
+            clock_ms: 100 * DAY_MS,
+            sequence: 0,
+            schema_version: 0,
+        };
         harness.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
         harness.alter(families);
         harness
@@ -71,9 +84,18 @@ impl Harness {
         let (engine, dir) = (self.engine.clone(), TempDir::new().unwrap());
         std::fs::remove_dir(dir.path()).unwrap();
         self.store().copy_to(dir.path()).unwrap();
-        let mut applier = Applier::open(&engine, dir.path(), &INCARNATION).unwrap();
-        applier.rebase(Cursor { incarnation: INCARNATION, ..Cursor::default() }, rows).unwrap();
-        let mut child = Self { applier: Some(applier), engine, dir, log: Vec::new(), ..*self };
+        let shard = Shard { start: rows.start.clone(), end: rows.end.clone(), ..self.shard.clone() };
+        let mut applier = Applier::open(&engine, dir.path(), &shard).unwrap();
+        applier.rebase(Cursor { incarnation: INCARNATION, ..Cursor::default() }, &self.shard).unwrap();
+        let mut child = Self {
+            applier: Some(applier),
+            engine,
+            dir,
+            shard,
+            log: Vec::new(),
+            settings: self.settings.clone(),
+            ..*self
+        };
         child.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
         child
     }
@@ -87,13 +109,20 @@ impl Harness {
     }
 
     pub(crate) fn record(&mut self, body: Body) -> Record {
-        Record { incarnation: INCARNATION, clock: self.clock_ms, epoch: self.applier().state().epoch, body: Some(body) }
+        Record {
+            incarnation: INCARNATION,
+            clock: self.clock_ms,
+            epoch: self.applier().state().epoch,
+            shard: 0,
+            body: Some(body),
+        }
     }
 
     pub(crate) fn append_bytes(&mut self, bytes: Bytes) -> Effect {
         let position = self.log.len() as u128;
-        let effect = self.applier().apply(position, &bytes, None).unwrap();
-        self.log.push((bytes, effect.clone()));
+        let arrival = Arrival { time_ms: Some(self.clock_ms), ..Arrival::new(position, &bytes) };
+        let effect = self.applier().apply(arrival).unwrap();
+        self.log.push((bytes, self.clock_ms, effect.clone()));
         effect
     }
 
@@ -105,7 +134,8 @@ impl Harness {
     pub(crate) fn alter(&mut self, families: Vec<Family>) {
         self.schema_version += 1;
         let name = Some(TableName::parse("t"));
-        let schema = Schema { table: TABLE, version: self.schema_version, name, families, settings: None };
+        let schema =
+            Schema { table: TABLE, version: self.schema_version, name, families, settings: self.settings.clone() };
         assert_eq!(self.append(Body::Schema(schema)), Effect::Applied(Vec::new()));
     }
 
@@ -135,10 +165,11 @@ impl Harness {
     /// Loses all that was not flushed, and replays the log after the cursor. Returns the number of records replayed.
     pub(crate) fn crash(&mut self) -> usize {
         self.applier = None;
-        let mut applier = Applier::open(&self.engine, self.dir.path(), &INCARNATION).unwrap();
+        let mut applier = Applier::open(&self.engine, self.dir.path(), &self.shard).unwrap();
         let next = applier.cursor().position.map_or(0, |position| position.low as usize + 1);
-        for (position, (bytes, effect)) in self.log.iter().enumerate().skip(next) {
-            assert_eq!(applier.apply(position as u128, bytes, None).unwrap(), *effect, "replay differs at {position}");
+        for (position, (bytes, time_ms, effect)) in self.log.iter().enumerate().skip(next) {
+            let arrival = Arrival { time_ms: Some(*time_ms), ..Arrival::new(position as u128, bytes) };
+            assert_eq!(applier.apply(arrival).unwrap(), *effect, "replay differs at {position}");
         }
         self.applier = Some(applier);
         self.log.len() - next

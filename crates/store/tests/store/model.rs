@@ -134,7 +134,7 @@ impl Model {
                     Kind::Append => [old.value, new.value].concat().into(),
                     _ => number(&old.value)?.wrapping_add(number(&new.value)?).to_be_bytes().to_vec().into(),
                 };
-                new.timestamp = if old.timestamp > now { old.timestamp + 1 } else { now };
+                new.timestamp = if old.timestamp + i64::from(!server_time) > now { old.timestamp + 1 } else { now };
                 (new.ttl_ms, server_time) = (new.ttl_ms.or(old.ttl_ms), true);
             }
             (Kind::DeleteVersion, Some(old)) if server_time => new.timestamp = old.timestamp,

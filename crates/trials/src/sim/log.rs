@@ -238,6 +238,10 @@ impl Reader for Cursor {
             }
         }
         self.next += 1;
-        Ok(Entry { position: position(self.next - 1), bytes: self.topic.records.lock().all[self.next - 1].clone() })
+        Ok(Entry {
+            position: position(self.next - 1),
+            bytes: self.topic.records.lock().all[self.next - 1].clone(),
+            time_ms: None,
+        })
     }
 }

@@ -149,6 +149,7 @@ impl Sim {
         drop(DataDir::open(&data)?);
         let config = Config {
             cluster: "sim".to_owned(),
+            log: String::new(),
             host: host_name(node),
             port: PORT,
             site: String::new(),

@@ -5,8 +5,8 @@ use std::fmt;
 use anyhow::{Context, Result};
 
 use super::system::{Running, System};
-use super::usage::Usage;
 use super::ycsb::{Workload, Ycsb};
+use seiwal_testkit::Usage;
 
 /// The measured runs of one workload on one system. There is at least one.
 pub(super) struct Series {

@@ -6,7 +6,6 @@ mod measure;
 mod spread;
 mod system;
 mod table;
-mod usage;
 mod ycsb;
 
 use std::fs;

@@ -6,6 +6,8 @@
 mod consumer;
 mod describe;
 mod producer;
+mod queue;
+mod topic_consumer;
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char, c_int};
@@ -17,9 +19,11 @@ use rdkafka::bindings as sys;
 use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-pub(super) use self::consumer::{Consumer, Fetched};
+pub(super) use self::consumer::Consumer;
 pub(super) use self::describe::{Description, count_brokers, describe};
 pub(super) use self::producer::{Delivery, Observer, Producer, ProducerTopic};
+pub(super) use self::queue::{Fetched, Message};
+pub(super) use self::topic_consumer::TopicConsumer;
 
 /// An error from librdkafka.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -25,6 +25,7 @@ const QUIET_BURST: u32 = 100;
 pub(super) enum Command {
     Open { name: Arc<str>, from: u64, inbox: Arc<Inbox> },
     Resume(Arc<str>),
+    Hurry(Arc<str>, bool),
     Close(Arc<str>),
     Poll,
     Exit,
@@ -81,6 +82,7 @@ impl Worker {
                         self.update(&name, |_| {});
                     }
                     Command::Resume(name) => self.update(&name, |track| track.resume(now)),
+                    Command::Hurry(name, is_hurried) => self.update(&name, |track| track.hurry(is_hurried)),
                     Command::Close(name) => {
                         self.tracks.remove(&name);
                         self.lanes.iter_mut().for_each(|lane| lane.unfollow(&name));

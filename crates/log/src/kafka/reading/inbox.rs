@@ -31,7 +31,8 @@ pub(super) struct Inbox {
 
 #[derive(Default)]
 struct State {
-    records: VecDeque<Bytes>,
+    /// Each with the time at which the broker took it.
+    records: VecDeque<(Bytes, Option<u64>)>,
     held: usize,
     /// The reader found nothing. The next record is then taken whatever its size, so that every reader gets on.
     starved: bool,
@@ -47,7 +48,7 @@ impl Inbox {
     }
 
     /// Copies a record if there is room. If there is none, the caller stops until the reader asks it to resume.
-    pub(super) fn offer(&self, record: &[u8]) -> bool {
+    pub(super) fn offer(&self, record: &[u8], time_ms: Option<u64>) -> bool {
         let cost = record.len() + RECORD_OVERHEAD;
         let limit = SHARE_BYTES + POOL_BYTES.saturating_sub(self.budget.held.load(Ordering::Relaxed) + cost) / 4;
         let mut state = self.state.lock();
@@ -55,7 +56,7 @@ impl Inbox {
             state.resume_at = Some(state.held / 2);
             return false;
         }
-        state.records.push_back(Bytes::copy_from_slice(record));
+        state.records.push_back((Bytes::copy_from_slice(record), time_ms));
         state.held += cost;
         self.budget.held.fetch_add(cost, Ordering::Relaxed);
         if std::mem::take(&mut state.starved) {
@@ -76,11 +77,11 @@ impl Inbox {
     }
 
     /// The next record, or else the failure. Calls `resume` if fetching has stopped and should go on.
-    pub(super) fn take(&self, resume: impl FnOnce()) -> Option<Result<Bytes, Failure>> {
+    pub(super) fn take(&self, resume: impl FnOnce()) -> Option<Result<(Bytes, Option<u64>), Failure>> {
         let mut state = self.state.lock();
         let taken = match state.records.pop_front() {
             Some(record) => {
-                let cost = record.len() + RECORD_OVERHEAD;
+                let cost = record.0.len() + RECORD_OVERHEAD;
                 state.held -= cost;
                 self.budget.held.fetch_sub(cost, Ordering::Relaxed);
                 Some(Ok(record))
@@ -120,7 +121,7 @@ mod tests {
 
     /// Returns how many records the inbox took.
     fn fill(inbox: &Inbox) -> usize {
-        (0..).take_while(|_| inbox.offer(&RECORD)).count()
+        (0..).take_while(|_| inbox.offer(&RECORD, None)).count()
     }
 
     #[test]
@@ -132,10 +133,10 @@ mod tests {
         assert!(bytes.iter().sum::<usize>() < 64 << 20);
 
         let (last, huge) = (Inbox::new(budget.clone()), vec![0; 4 << 20]);
-        assert!(!last.offer(&huge));
+        assert!(!last.offer(&huge, None));
         let resumed = Cell::new(false);
         assert!(last.take(|| resumed.set(true)).is_none() && resumed.get());
-        assert!(last.offer(&huge) && !last.offer(&RECORD));
+        assert!(last.offer(&huge, None) && !last.offer(&RECORD, None));
 
         drop((inboxes, last));
         assert_eq!(budget.held.load(Ordering::Relaxed), 0);
@@ -151,7 +152,7 @@ mod tests {
             assert_eq!(resumed.get(), usize::from(taken * 2 >= count));
         }
 
-        assert!(inbox.offer(&RECORD));
+        assert!(inbox.offer(&RECORD, None));
         inbox.fail(rdkafka::types::RDKafkaErrorCode::Fail.into());
         assert!(matches!([take(), take(), take()], [Some(Ok(_)), Some(Err(_)), Some(Err(_))]));
         assert_eq!(resumed.get(), 1);

@@ -113,6 +113,10 @@ impl Subscription {
     fn resume(&self) {
         self.group.fetcher.send(Command::Resume(self.name.clone()));
     }
+
+    fn hurry(&self, is_hurried: bool) {
+        self.group.fetcher.send(Command::Hurry(self.name.clone(), is_hurried));
+    }
 }
 
 impl Drop for Subscription {

@@ -14,11 +14,12 @@ pub(in crate::kafka) struct KafkaReader {
     subscription: Result<Subscription, Error>,
     topic: Arc<Topic>,
     next: u64,
+    is_hurried: bool,
 }
 
 impl KafkaReader {
     pub(super) fn new(subscription: Subscription, topic: Arc<Topic>, next: u64) -> Self {
-        Self { subscription: Ok(subscription), topic, next }
+        Self { subscription: Ok(subscription), topic, next, is_hurried: false }
     }
 
     async fn take(&mut self) -> Result<Entry, Error> {
@@ -27,9 +28,9 @@ impl KafkaReader {
         loop {
             self.topic.check_known()?;
             match inbox.take(|| subscription.resume()) {
-                Some(Ok(bytes)) => {
+                Some(Ok((bytes, time_ms))) => {
                     self.next += 1;
-                    return Ok(Entry { position: position(self.next - 1), bytes });
+                    return Ok(Entry { position: position(self.next - 1), bytes, time_ms });
                 }
                 Some(Err(failure)) => {
                     // The inbox keeps the failure until now, in case this future is dropped.
@@ -59,5 +60,13 @@ impl Reader for KafkaReader {
             Err(error) => self.subscription = Err(error.clone()),
         }
         outcome
+    }
+
+    fn hurry(&mut self, is_hurried: bool) {
+        if let Ok(subscription) = &self.subscription
+            && std::mem::replace(&mut self.is_hurried, is_hurried) != is_hurried
+        {
+            subscription.hurry(is_hurried);
+        }
     }
 }

@@ -4,9 +4,9 @@
 //!
 //! | Mode | Lanes | Left when |
 //! |---|---|---|
-//! | busy, in which a reader starts | busy | no record has come for a while |
-//! | settling | both | the quiet lane is seen to fetch the topic, or either lane brings a record |
-//! | quiet | quiet | that lane is bringing too many records |
+//! | busy, in which a reader starts | busy | no record has come for a while, or the reader is in a hurry |
+//! | settling | both | the quiet lane is seen to fetch the topic, or either lane brings a record to a reader in no hurry |
+//! | quiet | quiet | that lane is bringing too many records to readers in no hurry |
 //! | stopped, by a failure or a full inbox | none | the reader asks |
 //!
 //! Whenever a lane takes a topic up, it reads the last record again as an *anchor*. The same offset under the same
@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use rdkafka::types::RDKafkaErrorCode as Code;
 
 use super::inbox::Inbox;
-use crate::kafka::ffi::{Failure, Fetched};
+use crate::kafka::ffi::{Failure, Fetched, Message};
 
 /// After this long without a record, a busy reader settles.
 pub(super) const SILENCE: Duration = Duration::from_millis(250);
@@ -63,11 +63,12 @@ pub(super) struct Track {
     mode: Mode,
     legs: [Leg; 2],
     last_heard: Instant,
+    is_hurried: bool,
 }
 
 impl Track {
     pub(super) fn new(inbox: Arc<Inbox>, next: u64, now: Instant) -> Self {
-        Self { inbox, next, anchor: None, mode: Mode::Busy, legs: [Leg::Off; 2], last_heard: now }
+        Self { inbox, next, anchor: None, mode: Mode::Busy, legs: [Leg::Off; 2], last_heard: now, is_hurried: false }
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -99,8 +100,13 @@ impl Track {
         (self.mode, self.last_heard) = (Mode::Busy, now);
     }
 
+    pub(super) fn hurry(&mut self, is_hurried: bool) {
+        self.is_hurried = is_hurried;
+        self.tick(self.last_heard);
+    }
+
     pub(super) fn tick(&mut self, now: Instant) {
-        if self.is_busy() && now - self.last_heard >= SILENCE {
+        if self.is_busy() && (self.is_hurried || now - self.last_heard >= SILENCE) {
             self.mode = Mode::Settling;
         }
     }
@@ -123,7 +129,9 @@ impl Track {
             (Leg::Off, _) => {}
             (_, Fetched::Failed(failure)) => self.fail(failure),
 
-            (Leg::AwaitingAnchor, Fetched::Record { offset, epoch, .. }) => {
+            // The other lane has gone on meanwhile.
+            (Leg::AwaitingAnchor, Fetched::Record(record)) if record.offset + 1 < next as i64 => {}
+            (Leg::AwaitingAnchor, Fetched::Record(Message { offset, epoch, .. })) => {
                 if offset + 1 != next as i64 || self.anchor != Some(epoch) {
                     let why = "the broker no longer has the record that was read before it";
                     return self.fail(Failure::new(Code::LogTruncation, why));
@@ -132,28 +140,36 @@ impl Track {
                 self.confirm(lane);
             }
             // A new leader may hold the anchor without knowing yet that it is committed.
-            (Leg::AwaitingAnchor, Fetched::End) => {}
+            (Leg::AwaitingAnchor, Fetched::End { .. }) => {}
             // Trimming may have taken the anchor and nothing more. If not, the next attempt fails too.
             (Leg::AwaitingAnchor, Fetched::OutOfRange { offset, .. }) if offset + 1 == next => {
                 self.anchor = None;
                 self.legs = self.legs.map(|leg| if leg == Leg::AwaitingAnchor { Leg::Off } else { leg });
             }
 
-            (Leg::Reading, Fetched::Record { offset, .. }) if offset != next as i64 => {
+            (Leg::Reading, Fetched::Record(Message { offset, .. })) if offset != next as i64 => {
                 let why = format!("it has offset {offset} where {next} should be, after compaction or a transaction");
                 self.fail(Failure::new(Code::BadMessage, why));
             }
-            (Leg::Reading, Fetched::Record { epoch, bytes, .. }) => {
-                if !self.inbox.offer(bytes) {
+            (Leg::Reading, Fetched::Record(Message { epoch, value, time_ms, is_append_time, .. })) => {
+                if !self.inbox.offer(value.unwrap_or_default(), time_ms.filter(|_| is_append_time)) {
                     self.mode = Mode::Stopped;
                     return;
                 }
                 (self.next, self.anchor, self.last_heard) = (next + 1, Some(epoch), now);
-                // While settling, the other lane must stop whatever the allowance says, or it would bring this record too.
-                let is_quiet = lane == Lane::Quiet && (may_stay_quiet() || self.mode == Mode::Settling);
-                self.mode = if is_quiet { Mode::Quiet } else { Mode::Busy };
+                self.mode = match (lane, self.mode) {
+                    (Lane::Busy, Mode::Settling) if self.is_hurried => {
+                        // The quiet lane will bring this record too, as its new anchor.
+                        self.legs[Lane::Quiet as usize] = Leg::AwaitingAnchor;
+                        Mode::Settling
+                    }
+                    (Lane::Busy, _) => Mode::Busy,
+                    // While settling, the other lane must stop whatever the allowance says, or it would bring this record too.
+                    (Lane::Quiet, mode) if self.is_hurried || may_stay_quiet() || mode == Mode::Settling => Mode::Quiet,
+                    (Lane::Quiet, _) => Mode::Busy,
+                };
             }
-            (Leg::Reading, Fetched::End) => self.confirm(lane),
+            (Leg::Reading, Fetched::End { .. }) => self.confirm(lane),
             (Leg::Reading, Fetched::OutOfRange { offset, failure }) if offset == next => self.fail(failure),
 
             // It concerns the topic's previous reader, but has stopped the lane for this one.
@@ -180,7 +196,9 @@ mod tests {
     }
 
     fn receive(track: &mut Track, lane: Lane, offset: i64, epoch: i32, may_stay_quiet: bool) {
-        track.receive(lane, Fetched::Record { offset, epoch, bytes: b"x" }, Instant::now(), || may_stay_quiet);
+        track.receive(lane, Fetched::Record(Message { offset, epoch, ..Message::default() }), Instant::now(), || {
+            may_stay_quiet
+        });
     }
 
     /// A track that has read offset 10 and asked the quiet lane for it again.
@@ -197,7 +215,7 @@ mod tests {
     #[test]
     fn the_busy_lane_is_left_only_once_the_quiet_one_has_the_anchor() {
         let mut track = settling();
-        track.receive(Lane::Quiet, Fetched::End, Instant::now(), || true);
+        track.receive(Lane::Quiet, Fetched::End { offset: 11 }, Instant::now(), || true);
         assert!(track.is_steady());
         receive(&mut track, Lane::Quiet, 10, EPOCH, true);
         assert_eq!(orders(&mut track), [Some(Order::Unfollow), None]);
@@ -207,6 +225,21 @@ mod tests {
         assert!(track.is_steady());
         receive(&mut track, Lane::Quiet, 12, EPOCH, false);
         assert_eq!(orders(&mut track), [Some(Order::Follow(12)), Some(Order::Unfollow)]);
+    }
+
+    #[test]
+    fn a_reader_in_a_hurry_reaches_the_quiet_lane_while_records_keep_coming() {
+        let mut track = settling();
+        track.hurry(true);
+        for (lane, offset) in [(Lane::Busy, 11), (Lane::Quiet, 10), (Lane::Busy, 12), (Lane::Quiet, 11)] {
+            receive(&mut track, lane, offset, EPOCH, false);
+            assert!(track.is_steady());
+        }
+        receive(&mut track, Lane::Quiet, 12, EPOCH, false);
+        assert_eq!(orders(&mut track), [Some(Order::Unfollow), None]);
+        receive(&mut track, Lane::Quiet, 13, EPOCH, false);
+        assert!(track.is_steady());
+        assert_eq!(std::iter::from_fn(|| track.inbox.take(|| {})).count(), 3);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The calls that read the catalog.
 
 use seiwal_cluster::catalog;
+use seiwal_door::meta;
 use seiwal_model::filter::Pattern;
 use seiwal_model::schema::SYSTEM_NAMESPACE;
 use seiwal_model::{Catalog, Namespace, Schema, TableName};
@@ -9,7 +10,7 @@ use seiwal_wire::region::meta_table;
 use seiwal_wire::{Exception, pb};
 
 use super::{changes, refused};
-use crate::rpc::{Call, Reply, meta};
+use crate::rpc::{Call, Reply};
 
 pub(super) fn answer(call: &Call<'_>, catalog: &Catalog) -> Reply {
     let named = || call.payload.decode::<pb::Text>().map(|text| text.value);

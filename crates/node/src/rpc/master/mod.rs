@@ -4,7 +4,6 @@ mod changes;
 mod listings;
 mod regions;
 
-use futures_util::future::try_join_all;
 use seiwal_cluster::catalog;
 use seiwal_model::change::Action;
 use seiwal_model::refusal::Kind;
@@ -14,7 +13,7 @@ use seiwal_wire::frame::Payload;
 use seiwal_wire::pb::cluster_status_reply::{Live, Status};
 use seiwal_wire::{Class, Exception, HBASE_VERSION, pb};
 
-use super::{Call, Reply};
+use super::{Call, Reply, tables};
 
 // The states of a procedure.
 const UNKNOWN: i32 = 0;
@@ -93,12 +92,10 @@ async fn flush(call: &Call<'_>, name: &TableName) -> Result<(), Exception> {
     if table.disabled {
         return Err(Class::TableNotEnabled.because(name));
     }
-    let flush = |placement| call.node.order(placement, Order::Flush(Signal::default()), call.deadline);
-    let flushes: Vec<_> = routes.placements_of(table).map(|placement| &**placement).map(flush).collect();
-    try_join_all(flushes).await.map(drop).map_err(hold_if_busy)
+    tables::ask_all(call, &routes, table, Order::Flush(Signal::default())).await.map(drop).map_err(hold_if_busy)
 }
 
-fn refused(refusal: Refusal) -> Exception {
+pub(super) fn refused(refusal: Refusal) -> Exception {
     let class = match refusal.kind() {
         Kind::TableNotFound => Class::TableNotFound,
         Kind::TableExists => Class::TableExists,

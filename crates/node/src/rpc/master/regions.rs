@@ -22,7 +22,7 @@ fn find(call: &Call<'_>, region: &pb::RegionRef) -> Result<Arc<Route>, Exception
 pub(super) async fn split(call: &Call<'_>) -> Result<u64, Exception> {
     let pb::SplitCall { region, row } = call.payload.decode()?;
     let (name, _) = Region::from(region).names();
-    let route = find(call, &pb::RegionRef { form: 1, name })?;
+    let route = find(call, &pb::RegionRef::named(name))?;
     let rows = Rows { start: route.region.start.clone(), end: route.region.end.clone() };
     let row = row.filter(|row| !row.is_empty());
     call.node.split(&route.placement, rows, row, call.deadline).await.map_err(hold_if_busy)
@@ -33,8 +33,7 @@ pub(super) async fn move_to(call: &Call<'_>) -> Result<(), Exception> {
     let request: pb::MoveCall = call.payload.decode()?;
     let shard = find(call, &request.region)?.placement.entry.id;
     let node = request.server.map_or(Ok(0), |server| {
-        let (catalog, address) =
-            (call.node.routes.load().catalog.clone(), format!("{}:{}", server.host, server.port()));
+        let (catalog, address) = (call.node.routes.load().catalog.clone(), server.address());
         let member = catalog.members.iter().find(|(_, member)| member.address().eq_ignore_ascii_case(&address));
         member.map(|(&id, _)| id).ok_or_else(|| Exception::invalid(format!("no node has the address {address}")))
     })?;

@@ -62,11 +62,11 @@ pub(super) async fn counters_and_conditions_are_atomic(client: &Client) {
     let table = create(client, "atomic", &["m"]).await;
     let counted =
         try_join_all((0..200).map(|_| table.increment(Increment::new("n").column("f", "n", 2)))).await.unwrap();
-    let mut counts: Vec<_> = counted.iter().map(|row| row.counter("f", "n").unwrap() / 2).collect();
+    let mut counts: Vec<_> = counted.iter().map(|one| one.row.counter("f", "n").unwrap() / 2).collect();
     counts.sort_unstable();
     assert!(counts.into_iter().eq(1..=200));
     table.append(Append::new("r").column("f", "a", "b")).await.unwrap();
-    assert_eq!(show(&table.append(Append::new("r").column("f", "a", "c")).await.unwrap()), "f:a=bc");
+    assert_eq!(show(&table.append(Append::new("r").column("f", "a", "c")).await.unwrap().row), "f:a=bc");
 
     let put = |qualifier| Mutation::from(Put::new("r").column("g", qualifier, "1"));
     let writes = [

@@ -27,7 +27,7 @@ fn no_write_fails_or_applies_twice_through_kills_and_freezes() {
             let holds = if done == 0 { Vec::new() } else { done.to_string().into_bytes() };
             done += 1;
             assert_eq!(
-                table.increment(Increment::new(&row).column("f", "n", 1)).await.unwrap().counter("f", "n"),
+                table.increment(Increment::new(&row).column("f", "n", 1)).await.unwrap().row.counter("f", "n"),
                 Some(done)
             );
             let swap = Mutation::from(Put::new(&row).column("f", "swapped", done.to_string()));

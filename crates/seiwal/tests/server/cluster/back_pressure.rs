@@ -1,19 +1,13 @@
 //! The log stops answering.
 
-use std::{fs, thread};
+use std::thread;
 
-use seiwal_testkit::Kafka;
+use seiwal_testkit::{Kafka, Usage};
 use seiwal_wire::frame::Payload;
 
 use super::Cluster;
 use crate::support::eventually;
 use crate::support::requests::{key, noise, put, value};
-
-fn peak_resident_mib(pid: u32) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim().strip_suffix(" kB").unwrap().parse::<u64>().unwrap() >> 10
-}
 
 #[test]
 fn writers_are_told_to_retry_memory_is_bounded_and_timeline_reads_go_on() {
@@ -40,7 +34,7 @@ fn writers_are_told_to_retry_memory_is_bounded_and_timeline_reads_go_on() {
             });
         }
     });
-    let peak = peak_resident_mib(cluster[owner].pid());
+    let peak = Usage::of(cluster[owner].pid()).unwrap().peak_resident_bytes >> 20;
     assert!(peak < 600, "1,600 MiB were offered, and the node grew to {peak} MiB");
 
     for node in [owner, follower] {

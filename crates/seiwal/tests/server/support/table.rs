@@ -37,7 +37,7 @@ impl Table {
 
     pub(crate) fn open(address: SocketAddrV4, name: &str) -> Self {
         let (name, mut connection) = (table_name(name), Connection::open(address, "ClientService"));
-        let meta = pb::RegionRef { form: 1, name: bytes(META_NAME) };
+        let meta = pb::RegionRef::named(bytes(META_NAME));
         let pages = Scanner::open(&mut connection, meta, pb::Scan::default()).drain(&mut connection);
         let listed = pages.iter().flat_map(|page| &page.rows).filter_map(Region::in_meta_row);
         let regions: Vec<_> = listed.filter(|region| region.info().table == name).collect();
@@ -51,7 +51,7 @@ impl Table {
     }
 
     pub(crate) fn region_of(&self, row: &[u8]) -> pb::RegionRef {
-        pb::RegionRef { form: 1, name: self.regions.iter().find(|region| region.contains(row)).unwrap().names().0 }
+        pb::RegionRef::named(self.regions.iter().find(|region| region.contains(row)).unwrap().names().0)
     }
 
     pub(crate) fn mutate_call(&self, mutation: pb::Mutation) -> pb::MutateCall {

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 
 use super::{Cluster, outage};
 use crate::bench::spread::Spread;
-use crate::bench::usage::Usage;
 use crate::interrupt;
+use seiwal_testkit::Usage;
 
 const IDLE: Duration = Duration::from_secs(30);
 

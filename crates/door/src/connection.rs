@@ -11,16 +11,14 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use prost::Message;
-use seiwal_client::rpc::Socket;
 use seiwal_model::printable;
 use seiwal_wire::cells::KEY_VALUE_CODEC;
 use seiwal_wire::frame::{self, NO_CALL, PREAMBLE, Payload};
 use seiwal_wire::{Class, Exception, PEER_SERVICE, pb};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
-use super::{Call, Caller, Detours, Reply, Service};
-use crate::Node;
+use crate::{Caller, Host, Reply, Request, Service, registry};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_CALL_TIMEOUT_MS: u32 = 60_000;
@@ -49,7 +47,7 @@ impl From<Exception> for Ending {
     }
 }
 
-/// Counts a connection in [`Node::busy_connections`].
+/// Counts a connection in its [`Gate`](crate::Gate).
 struct Waiting<'n>(&'n AtomicUsize);
 
 impl<'n> Waiting<'n> {
@@ -71,9 +69,10 @@ struct Connection<S> {
     output: BytesMut,
 }
 
-pub(crate) async fn serve(node: Arc<Node>, socket: impl Socket, from: String) {
+/// Serves HBase RPC on one connection. `from` is for messages.
+pub async fn serve_rpc(host: Arc<impl Host>, socket: impl AsyncRead + AsyncWrite + Unpin, from: String) {
     let mut connection = Connection { socket, input: BytesMut::new(), output: BytesMut::new() };
-    match connection.run(&node).await {
+    match connection.run(&host).await {
         Ok(()) => {}
         Err(Ending::Gone(error)) => tracing::debug!("a client left: {error}"),
         Err(Ending::Refused(id, exception)) => {
@@ -83,12 +82,23 @@ pub(crate) async fn serve(node: Arc<Node>, socket: impl Socket, from: String) {
     }
 }
 
-impl<S: Socket> Connection<S> {
-    async fn run(&mut self, node: &Arc<Node>) -> Result<(), Ending> {
-        let Some(caller) = timeout(HELLO_TIMEOUT, self.greet(node)).await.map_err(io::Error::from)?? else {
+async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, request: Request) -> Reply {
+    if host.gate().is_closed.load(Ordering::Relaxed) {
+        return Err(Class::ServerStopped.because("the server is stopping"));
+    }
+    if request.caller.service == Service::Registry {
+        registry::answer(&**host, &request)
+    } else {
+        host.answer(session, request).await
+    }
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+    async fn run<H: Host>(&mut self, host: &Arc<H>) -> Result<(), Ending> {
+        let Some(caller) = timeout(HELLO_TIMEOUT, self.greet(&**host)).await.map_err(io::Error::from)?? else {
             return Ok(());
         };
-        let detours = &Detours::default();
+        let session = &H::Session::default();
         let mut calls = FuturesUnordered::new();
         let (mut call_bytes, mut waiting) = (0, None);
         loop {
@@ -104,14 +114,14 @@ impl<S: Socket> Connection<S> {
                 let deadline = now + Duration::from_millis(timeout_ms.into()) * 19 / 20;
                 let (id, method) = (header.id(), header.method.unwrap_or_default());
                 let answer =
-                    async move { Call { node, caller, detours, method, payload: payload?, deadline }.answer().await };
+                    async move { answer(host, session, Request { caller, method, payload: payload?, deadline }).await };
                 let mut call = Box::pin(answer.map(move |reply: Reply| (id, bytes, reply)));
                 match (&mut call).now_or_never() {
                     Some((.., reply)) => self.reply(id, &reply).await?,
                     None => {
                         calls.push(call);
                         call_bytes += bytes;
-                        waiting.get_or_insert_with(|| Waiting::new(&node.busy_connections));
+                        waiting.get_or_insert_with(|| Waiting::new(&host.gate().busy));
                     }
                 }
             }
@@ -134,7 +144,7 @@ impl<S: Socket> Connection<S> {
     }
 
     /// Reads the preamble and the connection's header. `None` if the client wanted only the cluster's id.
-    async fn greet(&mut self, node: &Node) -> Result<Option<Caller>, Ending> {
+    async fn greet(&mut self, host: &impl Host) -> Result<Option<Caller>, Ending> {
         loop {
             while self.input.len() < PREAMBLE.len() {
                 self.read().await?;
@@ -143,7 +153,7 @@ impl<S: Socket> Connection<S> {
             let refusal = match &preamble[..] {
                 found if found == PREAMBLE => break,
                 found if found == frame::REGISTRY_PREAMBLE => {
-                    let id = pb::Text { value: node.routes.load().catalog.cluster_id.clone() };
+                    let id = pb::Text { value: host.cluster_id() };
                     frame::write_reply(&mut self.output, NO_CALL, &Ok(Payload::of(&id)));
                     return Ok(self.flush().await.map(|()| None)?);
                 }

@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::Node;
+use crate::Host;
 
 const MOST_REQUEST_BYTES: u32 = 1 << 20;
 /// A client leaves a frozen node after two thirds of this.
@@ -39,35 +39,34 @@ struct Znode {
     children: Vec<String>,
 }
 
-fn znode(node: &Node, path: &[u8]) -> Option<Znode> {
+fn znode(host: &impl Host, path: &[u8]) -> Option<Znode> {
     // Some clients insist on an envelope: 0xFF, and a length and bytes that once named the writer.
     let leaf = |data: Vec<u8>| Znode { data: [&b"\xff\0\0\0\x06seiwal"[..], &data].concat(), children: Vec::new() };
     let parent =
         |children: &[&str]| Znode { data: Vec::new(), children: children.iter().map(|&name| name.into()).collect() };
-    let peers = &node.context.peers;
     let name = |server: &pb::Server| format!("{},{},{}", server.host, server.port(), server.start_code());
-    let servers: Vec<_> = peers.live_servers().iter().map(name).collect();
+    let servers: Vec<_> = host.servers().iter().map(name).collect();
     Some(match str::from_utf8(path).ok()? {
         "/" => parent(&["hbase"]),
         "/hbase" => parent(&["backup-masters", "hbaseid", "master", "meta-region-server", "rs"]),
         "/hbase/backup-masters" => parent(&[]),
         "/hbase/rs" => Znode { data: Vec::new(), children: servers },
-        "/hbase/hbaseid" => leaf(with_magic(&pb::Text { value: node.routes.load().catalog.cluster_id.clone() })),
+        "/hbase/hbaseid" => leaf(with_magic(&pb::Text { value: host.cluster_id() })),
         "/hbase/master" | "/hbase/meta-region-server" => {
-            leaf(with_magic(&pb::ServerZnode { server: peers.front(), rpc_version: Some(0) }))
+            leaf(with_magic(&pb::ServerZnode { server: host.front(), rpc_version: Some(0) }))
         }
         path if servers.iter().any(|name| path.strip_prefix("/hbase/rs/") == Some(name)) => parent(&[]),
         _ => return None,
     })
 }
 
-pub(crate) async fn serve(node: Arc<Node>, mut socket: TcpStream) {
-    if let Err(error) = converse(&node, &mut socket).await {
+pub(crate) async fn serve(host: Arc<impl Host>, mut socket: TcpStream) {
+    if let Err(error) = converse(&*host, &mut socket).await {
         tracing::debug!("a ZooKeeper client left: {error}");
     }
 }
 
-async fn converse(node: &Node, socket: &mut TcpStream) -> io::Result<()> {
+async fn converse(host: &impl Host, socket: &mut TcpStream) -> io::Result<()> {
     let request = read(socket, Duration::from_secs(10)).await?;
     let (reply, session_ms) = handshake(&request).ok_or(io::ErrorKind::InvalidData)?;
     write(socket, &reply).await?;
@@ -75,7 +74,7 @@ async fn converse(node: &Node, socket: &mut TcpStream) -> io::Result<()> {
         let request = read(socket, Duration::from_millis(10 * session_ms)).await?;
         let mut request = &request[..];
         let (id, operation) = (request.try_get_i32()?, request.try_get_i32()?);
-        let result = answer(node, operation, request);
+        let result = answer(host, operation, request);
         let mut reply = Vec::new();
         reply.put_i32(id);
         reply.put_i64(0);
@@ -104,14 +103,14 @@ fn handshake(mut request: &[u8]) -> Option<(Vec<u8>, u64)> {
     Some((reply, session_ms as u64))
 }
 
-fn answer(node: &Node, operation: i32, mut request: &[u8]) -> Result<Vec<u8>, i32> {
+fn answer(host: &impl Host, operation: i32, mut request: &[u8]) -> Result<Vec<u8>, i32> {
     let mut reply = Vec::new();
     let path = take_buffer(&mut request).unwrap_or_default();
     match operation {
         PING | AUTH | SET_WATCHES | SET_PERSISTENT_WATCHES | CLOSE => {}
         SYNC => put_buffer(&mut reply, path),
         EXISTS | GET_DATA | GET_CHILDREN | GET_CHILDREN_AND_STAT => {
-            let znode = znode(node, path).ok_or(NO_NODE)?;
+            let znode = znode(host, path).ok_or(NO_NODE)?;
             if operation == GET_DATA {
                 put_buffer(&mut reply, &znode.data);
             } else if operation != EXISTS {

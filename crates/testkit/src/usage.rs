@@ -8,17 +8,17 @@ use anyhow::{Context, Result};
 const MICROS_PER_TICK: u64 = 10_000;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Usage {
+pub struct Usage {
     /// User and system time of all threads, ended ones included.
-    pub(super) cpu_micros: u64,
+    pub cpu_micros: u64,
     /// Bytes that the process has caused to be sent to storage.
-    pub(super) written_bytes: u64,
-    pub(super) resident_bytes: u64,
-    pub(super) peak_resident_bytes: u64,
+    pub written_bytes: u64,
+    pub resident_bytes: u64,
+    pub peak_resident_bytes: u64,
 }
 
 impl Usage {
-    pub(super) fn of(pid: u32) -> Result<Self> {
+    pub fn of(pid: u32) -> Result<Self> {
         let read = |file| {
             let path = format!("/proc/{pid}/{file}");
             fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))

@@ -1,0 +1,114 @@
+//! Writes to several clusters that know nothing of each other.
+//!
+//! A put or a delete goes to all at once, with one timestamp, so that they agree whatever the order of arrival. A
+//! command, whose effect depends on the row, is carried out by the first cluster alone, and its effect is
+//! [copied](copy) to the others.
+
+mod clock;
+mod copy;
+
+use std::collections::HashSet;
+
+use futures_util::future::join_all;
+use seiwal_wire::mutation::LATEST;
+use seiwal_wire::pb;
+use tokio::time::Instant;
+
+pub(crate) use self::clock::{Clock, now_ms};
+use crate::mutation::VERSION;
+use crate::{Mutation, Outcome, Result, Table};
+
+fn is_latest(timestamp: Option<u64>) -> bool {
+    timestamp.is_none_or(|timestamp| timestamp == LATEST as u64)
+}
+
+fn deletes_newest(part: &pb::Mutation, value: &pb::mutation::Value) -> bool {
+    part.kind() == pb::mutation::Kind::Delete
+        && value.delete_scope() == VERSION
+        && is_latest(value.timestamp.or(part.timestamp))
+}
+
+fn needs_the_row(write: &Mutation) -> bool {
+    let has_such_delete = |part: &pb::Mutation| {
+        part.families.iter().flat_map(|family| &family.values).any(|value| deletes_newest(part, value))
+    };
+    write.is_command() || write.parts.iter().any(has_such_delete)
+}
+
+/// Gives the timestamp to the cells that have none.
+fn stamp(part: &mut pb::Mutation, timestamp: i64) {
+    let own = part.timestamp.filter(|&own| !is_latest(Some(own))).unwrap_or(timestamp as u64);
+    part.timestamp = Some(own);
+    let values = part.families.iter_mut().flat_map(|family| &mut family.values);
+    values.filter(|value| is_latest(value.timestamp)).for_each(|value| value.timestamp = Some(own));
+}
+
+fn merged(outcomes: Vec<Outcome>) -> Outcome {
+    let merge = |mut first: Outcome, other: Outcome| {
+        first.token.merge(&other.token);
+        first
+    };
+    outcomes.into_iter().reduce(merge).unwrap_or_default()
+}
+
+impl Table {
+    pub(crate) async fn write_everywhere(&self, writes: Vec<Mutation>, deadline: Instant) -> Vec<Result<Outcome>> {
+        let mut results = Vec::with_capacity(writes.len());
+        let mut writes = writes.into_iter().peekable();
+        // Run by run, which keeps the writes of one row in order.
+        while writes.peek().is_some() {
+            let plain: Vec<_> = std::iter::from_fn(|| writes.next_if(|write| !needs_the_row(write))).collect();
+            results.extend(self.send_to_all(plain, deadline).await);
+            let mut rows = HashSet::new();
+            let others =
+                std::iter::from_fn(|| writes.next_if(|write| needs_the_row(write) && rows.insert(write.row().clone())));
+            let others: Vec<_> = others.map(|write| self.decide(write, deadline)).collect();
+            results.extend(join_all(others).await);
+        }
+        results
+    }
+
+    async fn send_to_all(&self, mut writes: Vec<Mutation>, deadline: Instant) -> Vec<Result<Outcome>> {
+        if writes.is_empty() {
+            return Vec::new();
+        }
+        let clock = &self.client.shared.clock;
+        let mut latest = 0;
+        for write in &mut writes {
+            let row = write.row().clone();
+            for part in &mut write.parts {
+                let timestamp = clock.next(&row);
+                stamp(part, timestamp);
+                latest = latest.max(timestamp);
+            }
+        }
+        let sends = self.parts.iter().map(|part| part.write(writes.clone(), self.write_level, deadline));
+        let mut by_cluster: Vec<_> = join_all(sends).await.into_iter().map(Vec::into_iter).collect();
+        clock.await_time(latest).await;
+        let join = |_| self.client.all_or_error(by_cluster.iter_mut().filter_map(Iterator::next).collect()).map(merged);
+        writes.iter().map(join).collect()
+    }
+
+    async fn decide(&self, mut write: Mutation, deadline: Instant) -> Result<Outcome> {
+        write.check()?;
+        self.name_newest_versions(&mut write, deadline).await?;
+        if !write.is_command() {
+            return self.send_to_all(vec![write], deadline).await.remove(0);
+        }
+        // A timestamp of the client's has each new value of a counter get a later one, which its copies are ordered by.
+        write.parts.iter_mut().filter(|part| part.accumulates()).for_each(|part| stamp(part, now_ms()));
+        let outcome = self.parts[0].write(vec![write.clone()], self.write_level, deadline).await.remove(0)?;
+        if !outcome.is_applied {
+            return Ok(outcome);
+        }
+        let copy = &self.effect_of(write, deadline).await;
+        let copies = self.parts[1..].iter().map(|part| async move {
+            match copy {
+                Ok(Some(copy)) => part.write(vec![copy.clone()], self.write_level, deadline).await.remove(0),
+                Ok(None) => Ok(Outcome::default()),
+                Err(error) => Err(error.clone()),
+            }
+        });
+        self.client.all_or_error([vec![Ok(outcome)], join_all(copies).await].concat()).map(merged)
+    }
+}

@@ -1,0 +1,40 @@
+//! Logged writes, which go straight to the log.
+
+#[cfg(feature = "kafka")]
+mod appender;
+#[cfg(feature = "kafka")]
+mod map;
+#[cfg(feature = "kafka")]
+mod write;
+
+#[cfg(feature = "kafka")]
+pub(crate) use self::map::Logs;
+#[cfg(not(feature = "kafka"))]
+pub(crate) use self::without_brokers::Logs;
+
+#[cfg(not(feature = "kafka"))]
+mod without_brokers {
+    use tokio::time::Instant;
+
+    use crate::part::Part;
+    use crate::{Error, Mutation, Outcome, Result, WriteLevel};
+
+    #[derive(Default)]
+    pub(crate) struct Logs {}
+
+    impl Logs {
+        pub(crate) fn add_own_writes(&self, _: Option<&[u8]>, _: &mut seiwal_model::Token) {}
+    }
+
+    impl Part {
+        pub(crate) async fn log_first(
+            &self,
+            writes: &[Mutation],
+            level: WriteLevel,
+            _: Instant,
+        ) -> Option<Vec<Result<Outcome>>> {
+            let refusal = || Error::invalid("logged writes need the feature `kafka` of seiwal-client");
+            (level == WriteLevel::Logged).then(|| vec![Err(refusal()); writes.len()])
+        }
+    }
+}

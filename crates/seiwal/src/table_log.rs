@@ -1,0 +1,54 @@
+//! `seiwal log map` and `seiwal log rejects`: a running cluster's account of one table's log.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+
+use anyhow::{Result, ensure};
+use seiwal_model::{LogMap, Reject, Rejects, TableName};
+use seiwal_wire::frame::Payload;
+use serde_json::json;
+
+use crate::connect::Connect;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    table: String,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+pub(crate) async fn map(Args { table, connect }: Args) -> Result<()> {
+    let map: LogMap = connect.call("LogMap", Payload::of(&TableName::parse(&table))).await?.decode()?;
+    let schema = map.schema.unwrap_or_default();
+    ensure!(schema.allows_logged(), "table {table} takes logged writes only with seiwal.logged set to true");
+    ensure!(!map.log.is_empty(), "only its node can append to an embedded log");
+    let families: BTreeMap<_, _> =
+        schema.families.iter().map(|family| (String::from_utf8_lossy(&family.name), family.id)).collect();
+    let partitions = map.targets.into_iter().map(|target| {
+        let (rows, mark) = (target.rows.unwrap_or_default(), target.mark.unwrap_or_default());
+        let [start, end, incarnation] = [rows.start, rows.end, mark.incarnation].map(hex::encode);
+        json!({"topic": target.partition, "incarnation": incarnation, "start": start, "end": end, "origin": mark.origin, "version": mark.version})
+    });
+    let partitions: Vec<_> = partitions.collect();
+    let map = json!({"log": map.log, "table": schema.table, "families": families, "partitions": partitions});
+    Ok(writeln!(std::io::stdout(), "{map:#}")?)
+}
+
+pub(crate) async fn rejects(Args { table, connect }: Args) -> Result<()> {
+    let Rejects { count, rejects } = connect.call("Rejects", Payload::of(&TableName::parse(&table))).await?.decode()?;
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    for Reject { partition, position, reason } in &rejects {
+        let position = u128::from(position.unwrap_or_default());
+        // A reason may quote an event, which must not pass for a line of its own or steer the terminal.
+        let reason = reason.replace(char::is_control, " ");
+        match partition {
+            Some(partition) => writeln!(out, "partition {partition} offset {position}: {reason}")?,
+            None => writeln!(out, "position {position}: {reason}")?,
+        }
+    }
+    match rejects.len() as u64 {
+        listed if listed < count => writeln!(out, "{count} set aside, of which the latest {listed} are listed")?,
+        _ => writeln!(out, "{count} set aside")?,
+    }
+    Ok(out.flush()?)
+}
