@@ -177,6 +177,9 @@ log.dirs={dir}/data{i}
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
 log.cleaner.dedupe.buffer.size=2097152
 replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector
 {extra}

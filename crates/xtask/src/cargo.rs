@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// Cargo's target directory, in which this program is `debug/xtask`.
+/// Cargo's target directory, in which this program is `debug/xtask` or `release/xtask`.
 pub(crate) fn target_dir() -> Result<PathBuf> {
     Ok(env::current_exe()?.ancestors().nth(2).context("xtask is not in a target directory")?.to_owned())
 }

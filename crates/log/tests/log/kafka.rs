@@ -11,7 +11,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use seiwal_log::AppendError::{Rejected, Unknown};
 use seiwal_log::{Error, KafkaLog, Log, Position};
-use seiwal_testkit::{Kafka, KafkaOptions};
+use seiwal_testkit::Kafka;
 
 use crate::support::{append, assert_fails, contents, eventually, fill, next, record};
 use crate::{conformance, kafka_readers};
@@ -22,9 +22,7 @@ const SAFE: [(&str, &str); 2] = [("retention.ms", "-1"), ("message.timestamp.typ
 /// One test, because a broker takes seconds to start.
 #[tokio::test(flavor = "multi_thread")]
 async fn on_a_real_broker() {
-    let settings =
-        ["replication.factor", "min.isr", "num.partitions"].map(|key| format!("transaction.state.log.{key}=1"));
-    let mut kafka = Kafka::start_with(KafkaOptions { settings: settings.into(), ..KafkaOptions::default() }).unwrap();
+    let mut kafka = Kafka::start(1).unwrap();
     let log = Arc::new(KafkaLog::connect(&kafka.bootstrap()).await.unwrap());
     assert!(!log.is_exclusive());
     let stranger = Stranger::new(&kafka);

@@ -2,6 +2,7 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
@@ -14,6 +15,7 @@ import org.apache.hadoop.hbase.client.ConnectionFactory;
 import org.apache.hadoop.hbase.client.Consistency;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.Result;
+import org.apache.hadoop.hbase.client.Scan;
 
 /** Answers each line of input with one line, acting on a cluster's only table: {@code Operator QUORUM}. */
 public final class Operator extends Notation {
@@ -55,6 +57,15 @@ public final class Operator extends Notation {
             case "named" -> {
                 return String.join(" ", named(words[1], words[2]));
             }
+            case "get" -> {
+                return values(connection.getTable(table).get(new Get(bytes(words[1]))));
+            }
+            case "scan" -> {
+                List<Result> rows = new ArrayList<>();
+                connection.getTable(table).getScanner(new Scan()).forEach(rows::add);
+                return rowKeys(rows);
+            }
+            case "put" -> connection.getTable(table).put(put(words[1], words[2]));
             case "compact" -> admin.majorCompact(table);
             case "drop" -> Tables.drop(admin, table);
             default -> throw new IllegalArgumentException("unknown command " + words[0]);

@@ -5,6 +5,7 @@ mod client;
 mod cluster;
 mod crashes;
 mod full_disk;
+mod gateway;
 mod leadership;
 mod lost_log;
 mod retries;

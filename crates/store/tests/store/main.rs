@@ -3,6 +3,7 @@
 mod cases;
 mod harness;
 mod model;
+mod outsiders;
 mod property;
 mod random;
 mod split;

@@ -1,21 +1,28 @@
 //! `cargo xtask bench`.
 
+mod client;
 mod cluster;
 mod compare;
+mod latency;
 mod measure;
+mod rows;
 mod spread;
 mod system;
 mod table;
+mod topic;
 mod ycsb;
 
 use std::fs;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use seiwal_testkit::JavaClient;
+use tokio::runtime::Runtime;
 
-use self::cluster::{failover, shards, soak};
+use self::cluster::{failover, hedging, logged, shards, soak};
 use crate::cargo;
 
 #[derive(clap::Args)]
@@ -25,7 +32,7 @@ pub(crate) struct Args {
     other: Option<Other>,
     #[command(flatten)]
     ycsb: compare::Args,
-    /// Measure this `seiwal` binary instead of building one
+    /// Measure this `seiwal` binary instead of the one that is built
     #[arg(long, global = true, value_name = "PATH")]
     binary: Option<PathBuf>,
 }
@@ -38,6 +45,14 @@ enum Other {
     Shards(shards::Args),
     /// Full load on a cluster, watching for false failovers
     Soak(soak::Args),
+    /// Logged writes: how soon they are visible, and how they fare with every node dead
+    Logged(logged::Args),
+    /// Hedged reads while a replica or a cluster is frozen
+    Hedging(hedging::Args),
+    /// Bytes written to disk by a table over a topic, beside HBase's
+    Topic(topic::Args),
+    /// The Rust client and the shell, with and without the gateway
+    Client(client::Args),
 }
 
 /// The size of one run.
@@ -59,8 +74,10 @@ struct Size {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let target = cargo::target_dir()?;
-    if args.binary.is_none() {
-        cargo::build(&["--release", "--package=seiwal"])?;
+    if cfg!(debug_assertions) {
+        // Some of the clients run in this program.
+        cargo::build(&["--release", "--package=seiwal", "--package=xtask"])?;
+        return Err(Command::new(target.join("release/xtask")).args(std::env::args_os().skip(1)).exec().into());
     }
     let binary = args.binary.unwrap_or_else(|| target.join("release/seiwal"));
     ensure!(binary.is_file(), "there is no seiwal binary at {}", binary.display());
@@ -74,6 +91,10 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Failover(args)) => failover::measure(args, &binary),
         Some(Other::Shards(args)) => shards::measure(args, &binary),
         Some(Other::Soak(args)) => soak::measure(args, &binary),
+        Some(Other::Logged(args)) => Runtime::new()?.block_on(logged::measure(args, &binary)),
+        Some(Other::Hedging(args)) => Runtime::new()?.block_on(hedging::measure(args, &binary)),
+        Some(Other::Topic(args)) => Runtime::new()?.block_on(topic::measure(args, &binary)),
+        Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }
 

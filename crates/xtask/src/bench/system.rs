@@ -11,6 +11,10 @@ pub(super) const REGION_SERVER_HEAP: &str = "4g";
 /// What Kafka's own start script gives a broker.
 pub(super) const BROKER_HEAP: &str = "1g";
 
+pub(super) fn start_brokers(brokers: usize) -> Result<Kafka> {
+    Kafka::start_with(KafkaOptions { brokers, heap: BROKER_HEAP.into(), tuning: Tuning::Stock, ..Default::default() })
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(super) enum System {
     /// Seiwal on its embedded log, which syncs before it acknowledges
@@ -38,7 +42,7 @@ impl System {
         Ok(match self {
             Self::Embedded => Running::Seiwal(Box::new(Seiwal::serve(binary)?), None),
             Self::Kafka => {
-                let kafka = Kafka::start_with(KafkaOptions { heap: BROKER_HEAP.into(), tuning, ..Default::default() })?;
+                let kafka = start_brokers(1)?;
                 let options = SeiwalOptions { log: Some(kafka.url()), ..Default::default() };
                 Running::Seiwal(Box::new(Seiwal::serve_with(binary, options)?), Some(kafka))
             }
@@ -75,6 +79,13 @@ impl Running {
         match self {
             Self::Seiwal(node, _) => node.quorum(),
             Self::HBase(hbase) => hbase.quorum(),
+        }
+    }
+
+    pub(super) fn rpc_address(&self) -> String {
+        match self {
+            Self::Seiwal(node, _) => node.rpc_address().to_string(),
+            Self::HBase(hbase) => hbase.rpc_address().to_string(),
         }
     }
 

@@ -1,13 +1,15 @@
-//! The Rust client and the shell. Each case runs on Seiwal and on real HBase, and expects the same of both.
+//! The Rust client and the shell. Each case runs on Seiwal, on real HBase and through the gateway, and expects the same of all.
 
 mod cases;
+mod composite;
 mod lost_answers;
 mod shell;
+mod sources;
 
 use seiwal_client::Client;
-use seiwal_testkit::{HBase, HBaseOptions};
+use seiwal_testkit::{HBase, HBaseOptions, Seiwal};
 
-use crate::support::{Backend, Rig, block_on};
+use crate::support::{BINARY, Backend, Rig, block_on};
 
 fn run_all(address: &str) {
     let client = block_on(Client::connect(address)).unwrap();
@@ -29,5 +31,17 @@ fn on_seiwal() {
 #[test]
 fn on_hbase() {
     let hbase = HBase::start(HBaseOptions::default()).unwrap();
-    run_all(&hbase.rpc_address().to_string());
+    let (address, rig) = (hbase.rpc_address().to_string(), Rig::start(Backend::Embedded));
+    run_all(&address);
+    block_on(sources::hbase_is_not_trusted_with_them(&block_on(Client::connect(&address)).unwrap()));
+    let seiwal = rig.node.rpc_address().to_string();
+    block_on(composite::both_end_up_with_the_same_cells(&address, &seiwal, "hbase_first"));
+    block_on(composite::both_end_up_with_the_same_cells(&seiwal, &address, "seiwal_first"));
+}
+
+#[test]
+fn through_the_gateway() {
+    let rig = Rig::start(Backend::shared_kafka());
+    let gateway = Seiwal::gateway(BINARY, &[rig.node.rpc_address().to_string()], &[]).unwrap();
+    run_all(&gateway.rpc_address().to_string());
 }

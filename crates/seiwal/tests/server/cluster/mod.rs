@@ -3,15 +3,19 @@
 mod back_pressure;
 mod checkpoints;
 mod failover;
+mod levels;
+mod logged;
 mod placement;
 mod stock_client;
+mod topics;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::LazyLock;
 
+use seiwal_client::Client;
 use seiwal_testkit::{Dialogue, Fleet, Kafka, SeiwalOptions, ShardStatus, Status};
 
-use crate::support::{BINARY, Backend, Log, Table, assert_no_panic, cluster_name, identity, java};
+use crate::support::{BINARY, Backend, Log, Table, assert_no_panic, block_on, cluster_name, identity, java};
 
 /// For all tests that leave the brokers running.
 fn kafka() -> &'static Kafka {
@@ -47,6 +51,10 @@ impl Cluster {
     /// The table `t`, through one node.
     fn table(&self, node: usize) -> Table {
         Table::open(self[node].rpc_address(), "t")
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        block_on(Client::connect(&self.servers())).unwrap()
     }
 
     /// The nodes that hold a shard, the owner first.

@@ -1,6 +1,8 @@
 //! A Kafka administrator who does not know Seiwal's rules.
 
-use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -16,6 +18,11 @@ impl Stranger {
     pub(crate) fn create(&self, name: &str, partitions: i32) {
         let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         block_on(self.0.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    pub(crate) fn add_partitions(&self, name: &str, total: usize) {
+        let more = NewPartitions::new(name, total);
+        block_on(self.0.create_partitions([&more], &AdminOptions::new())).unwrap().remove(0).unwrap();
     }
 
     /// Replaces all of a topic's settings.

@@ -1,16 +1,19 @@
-//! The benchmarks of a cluster: three nodes on three Kafka brokers, with checkpoints in a directory.
+//! The benchmarks of a cluster: unless they say otherwise, three nodes on three Kafka brokers, with checkpoints in a
+//! directory.
 
 pub(super) mod failover;
+pub(super) mod hedging;
+pub(super) mod logged;
 pub(super) mod shards;
 pub(super) mod soak;
 
 use std::path::Path;
 
 use anyhow::Result;
-use seiwal_testkit::{Dialogue, Fleet, Kafka, KafkaOptions, SeiwalOptions, Tuning, tail};
+use seiwal_testkit::{Dialogue, Fleet, Kafka, SeiwalOptions, Tuning, tail};
 use tempfile::TempDir;
 
-use super::system::BROKER_HEAP;
+use super::system::start_brokers;
 
 struct Cluster {
     fleet: Fleet,
@@ -20,12 +23,16 @@ struct Cluster {
 
 impl Cluster {
     fn start(binary: &Path, args: &[&str]) -> Result<Self> {
-        let options =
-            KafkaOptions { brokers: 3, heap: BROKER_HEAP.into(), tuning: Tuning::Stock, ..Default::default() };
-        let (kafka, checkpoints) = (Kafka::start_with(options)?, TempDir::new()?);
+        Self::of(3, binary, args)
+    }
+
+    /// That many nodes, and as many brokers.
+    fn of(machines: usize, binary: &Path, args: &[&str]) -> Result<Self> {
+        let (kafka, checkpoints) = (start_brokers(machines)?, TempDir::new()?);
         let store = format!("--checkpoints=file://{}", checkpoints.path().display());
         let args = args.iter().map(|&arg| arg.to_owned()).chain([store]).collect();
-        let fleet = Fleet::start(binary, 3, SeiwalOptions { log: Some(kafka.url()), args, ..Default::default() })?;
+        let fleet =
+            Fleet::start(binary, machines, SeiwalOptions { log: Some(kafka.url()), args, ..Default::default() })?;
         Ok(Self { fleet, kafka, _checkpoints: checkpoints })
     }
 
