@@ -99,14 +99,15 @@ impl Job {
             Failure::NotSent(_) => false,
             Failure::Unanswered(_) => is_write,
             // A Seiwal node may have passed it on, or appended it, before it gave up.
-            Failure::Answered(exception) => is_write && is_seiwal && exception.class.is_retried(),
+            Failure::Answered(exception) if is_seiwal => is_write && exception.class.is_retried(),
+            Failure::Answered(exception) => is_write && Error::leaves_doubt(exception),
         };
+        self.may_have_landed |= is_in_doubt;
         match failure.into_cause() {
             Ok(cause) => self.cause = cause,
             Err(error) if self.may_have_landed => self.result = Some(Err(Error::InDoubt(error.to_string()))),
             Err(error) => self.result = Some(Err(error)),
         }
-        self.may_have_landed |= is_in_doubt;
         if self.may_have_landed && !self.is_repeatable(is_seiwal) {
             self.give_up();
         }
@@ -213,9 +214,7 @@ async fn send(part: &Arc<Part>, jobs: &[Job], groups: &[Group<'_>], limit: Insta
         }
     };
     let kind = if jobs.len() == 1 { Kind::Get } else { Kind::Gets };
-    Box::pin(part.ask_any(kind, location, |replica| attempt(replica), |_| false))
-        .await
-        .unwrap_or_else(|answers| answers)
+    Box::pin(part.ask_any(kind, location, attempt, |_| false)).await.unwrap_or_else(|answers| answers)
 }
 
 async fn send_to(

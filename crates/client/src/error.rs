@@ -45,6 +45,13 @@ impl Error {
         self.class().is_some_and(|class| ![Class::TableNotFound, Class::TableNotEnabled].contains(&class))
     }
 
+    /// Whether HBase or a gateway may have carried out the write that it answered so.
+    pub(crate) fn leaves_doubt(exception: &Exception) -> bool {
+        // A gateway passes on the text of the last two kinds, which both start so.
+        [Class::Other, Class::ServerAborted].contains(&exception.class)
+            || ["the write may ", "the write is in "].iter().any(|start| exception.text.starts_with(start))
+    }
+
     pub(crate) fn needs_seiwal() -> Self {
         Self::invalid("logged writes and sources need Seiwal, and this cluster is HBase")
     }

@@ -7,6 +7,7 @@ use seiwal_model::printable;
 use seiwal_wire::pb;
 use seiwal_wire::pb::mutation::{Kind, Value};
 
+use crate::composite::is_latest;
 use crate::{Comparator, Error, Relation, Result, owned};
 
 // The scope of a delete.
@@ -284,8 +285,19 @@ impl Mutation {
         self.parts[0].row.as_ref().expect("every builder sets it")
     }
 
-    /// Whether it has a condition, an increment or an append, so that its effect depends on the row.
-    pub fn is_command(&self) -> bool {
+    /// Whether it is a command, or deletes whichever version of a column is the newest.
+    #[doc(hidden)]
+    pub fn depends_on_row(&self) -> bool {
+        let deletes_newest = |part: &pb::Mutation| {
+            let mut values = part.families.iter().flat_map(|family| &family.values);
+            part.kind() == Kind::Delete
+                && values.any(|one| one.delete_scope() == VERSION && is_latest(one.timestamp.or(part.timestamp)))
+        };
+        self.is_command() || self.parts.iter().any(deletes_newest)
+    }
+
+    /// Whether it has a condition, an increment or an append.
+    pub(crate) fn is_command(&self) -> bool {
         !self.conditions.is_empty() || self.parts.iter().any(pb::Mutation::accumulates)
     }
 

@@ -8,7 +8,7 @@ use prost::Message;
 use seiwal_model::Replicas;
 use seiwal_wire::region::{META_NAME, REPLICAS_COLUMN, Region, replica_suffix, without_magic};
 use seiwal_wire::{Class, Exception, pb};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::cluster::Server;
 use crate::cursor::Cursor;
@@ -92,7 +92,9 @@ impl Part {
         if let Some(map) = usable() {
             return Ok(map);
         }
-        let _turn = self.regions.loading.lock().await;
+        let _turn = timeout_at(limit, self.regions.loading.lock())
+            .await
+            .map_err(|_| Failure::NotSent("hbase:meta does not answer".to_owned()))?;
         match usable() {
             Some(map) => Ok(map),
             None => Box::pin(self.load_map(limit)).await,

@@ -112,7 +112,13 @@ impl Table {
         match &self.parts[..] {
             _ if Vec::is_empty(&writes) => Vec::new(),
             [part] => part.write(writes, self.write_level, deadline).await,
-            _ => Box::pin(self.write_everywhere(writes, deadline)).await,
+            // It goes on if the caller gives up, or the clusters would be left different.
+            _ => {
+                let table = self.clone();
+                tokio::spawn(async move { table.write_everywhere(writes, deadline).await })
+                    .await
+                    .expect("it does not panic")
+            }
         }
     }
 

@@ -91,11 +91,15 @@ impl Sink for Page {
 
     fn is_out_of_time(&mut self) -> bool {
         self.rows_seen = self.rows_seen.wrapping_add(1);
-        self.rows_seen.is_multiple_of(8) && self.pause_at.is_some_and(|pause_at| Instant::now() >= pause_at)
+        self.rows_seen.is_multiple_of(8) && self.is_heartbeat_due()
     }
 }
 
 impl Page {
+    pub fn is_heartbeat_due(&self) -> bool {
+        self.pause_at.is_some_and(|pause_at| Instant::now() >= pause_at)
+    }
+
     /// The whole reply, if the call asks for no rows and only keeps the scanner open.
     pub fn renewal(&self) -> Option<Payload> {
         (self.limits.results == 0).then(|| Payload::of(&self.reply))

@@ -56,11 +56,11 @@ async fn read(table: &Table, gets: Vec<pb::Get>) -> Vec<Result<Answer, Exception
 }
 
 async fn write(table: &Table, writes: Vec<Mutation>) -> Vec<Result<Answer, Exception>> {
-    let are_commands: Vec<_> = writes.iter().map(Mutation::is_command).collect();
-    let results = table.write_many(writes).await.into_iter().zip(are_commands);
+    let depend_on_row: Vec<_> = writes.iter().map(Mutation::depends_on_row).collect();
+    let results = table.write_many(writes).await.into_iter().zip(depend_on_row);
     results
-        .map(|(result, is_command)| {
-            result.map(|outcome| answer(outcome, false)).map_err(|error| exception(error, !is_command))
+        .map(|(result, depends_on_row)| {
+            result.map(|outcome| answer(outcome, false)).map_err(|error| exception(error, !depends_on_row))
         })
         .collect()
 }

@@ -36,7 +36,7 @@ pub struct Gateway {
     reads: Freshness,
     writes: WriteLevel,
     tables: meta::Tables,
-    scanners: Scanners<Box<scan::Scanner>>,
+    scanners: Scanners<scan::Scanner>,
     gate: Gate,
 }
 

@@ -9,8 +9,8 @@ use seiwal_wire::{Class, Exception, pb};
 use crate::{Gateway, exception};
 
 enum Rows {
-    Meta(MetaScanner),
-    Table(Pages),
+    Meta(Box<MetaScanner>),
+    Table(Box<Pages>),
 }
 
 pub(crate) struct Scanner {
@@ -45,20 +45,15 @@ impl Gateway {
         Ok(reply)
     }
 
-    async fn open(
-        &self,
-        request: &Request,
-        region: &pb::RegionRef,
-        mut scan: pb::Scan,
-    ) -> Result<Box<Scanner>, Exception> {
+    async fn open(&self, request: &Request, region: &pb::RegionRef, mut scan: pb::Scan) -> Result<Scanner, Exception> {
         let terms = Terms::new(&scan, false);
         let rows = if region.is_meta() {
-            Rows::Meta(self.meta(request, scan.start(), scan.stop()).await?.scan(&scan)?)
+            Rows::Meta(self.meta(request, scan.start(), scan.stop()).await?.scan(&scan)?.into())
         } else {
             self.set_level(&mut scan.consistency, &mut scan.attributes)?;
-            Rows::Table(Pages::new(self.table(request, region)?, scan))
+            Rows::Table(Pages::new(self.table(request, region)?, scan).into())
         };
-        Ok(Box::new(Scanner { rows, terms }))
+        Ok(Scanner { rows, terms })
     }
 }
 
@@ -71,12 +66,15 @@ async fn relay(
 ) -> Result<(Payload, bool), Exception> {
     let ask = pb::ScanCall { region: None, scan: None, results: Some(page.limits.results as u32), ..*call };
     let mut found = loop {
-        let found = pages.next(&ask, request.deadline).await.map_err(|cause| match cause {
+        let mut found = pages.next(&ask, request.deadline).await.map_err(|cause| match cause {
             Break::Lost(cause) => page.failure(Class::TooBusy.because(cause)),
             Break::Failed(error) if call.scanner.is_some() => page.failure(exception(error, true)),
             Break::Failed(error) => exception(error, true),
         })?;
-        // An empty reply would pass for the end of the table.
+        // Without a heartbeat, an empty reply would pass for the end of the table.
+        if found.reply.cell_counts.is_empty() && page.is_heartbeat_due() {
+            found.reply.heartbeat = Some(true);
+        }
         if !found.reply.cell_counts.is_empty() || found.reply.heartbeat() || pages.is_done() {
             break found;
         }

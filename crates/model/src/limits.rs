@@ -1,5 +1,8 @@
 //! Sizes past which input is refused. Those that HBase has are its defaults.
 
+/// How often a client that makes logged writes looks at their table's schema.
+pub const LOG_MAP_PERIOD: std::time::Duration = std::time::Duration::from_secs(2);
+
 pub const ROW_KEY_BYTES: usize = 32_767;
 pub const FAMILY_NAME_BYTES: usize = 127;
 /// One cell: its row key, qualifier and value.

@@ -11,7 +11,7 @@ use seiwal_model::shard_call::Order;
 use seiwal_model::{Catalog, CreateTable, Nonce, Shard, Signal, SyncCall};
 use seiwal_wire::frame::Payload;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::control::Verdict;
 use crate::follower::incarnation_bytes;
@@ -82,6 +82,7 @@ impl Node {
         self.sync_peers(deadline).await;
         let altered = routes.placements.values().filter(|placement| placement.schema.version == version);
         join_all(altered.map(|placement| self.order(placement, Order::Barrier(Signal::default()), deadline))).await;
+        sleep_until(routes.writers_told).await;
         // The steward tries again.
         let _ = self.sweep().await;
         Ok(verdict)

@@ -66,7 +66,12 @@ impl Node {
 
         let (proposals, inbox) = mpsc::unbounded_channel();
         let node = Arc::new(Self {
-            routes: ArcSwap::from_pointee(Routes::new(Arc::default(), control.cursor(), Default::default())),
+            routes: ArcSwap::from_pointee(Routes::new(
+                Arc::default(),
+                control.cursor(),
+                Default::default(),
+                Instant::now(),
+            )),
             scanners: Scanners::new(context.config.scanner_lease),
             copies: Copies::default(),
             gate: Gate::default(),

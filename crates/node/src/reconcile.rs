@@ -4,12 +4,14 @@
 //! So two nodes cannot each drop a replica on the strength of the other's.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use seiwal_model::change::Action;
+use seiwal_model::limits::LOG_MAP_PERIOD;
 use seiwal_model::{Catalog, Cursor, Nonce, Table};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::control::{Control, Verdict};
 use crate::fault::Complaints;
@@ -79,7 +81,12 @@ impl Node {
                 placements.insert(entry.id, Arc::new(self.place(catalog.version, table, plan, old, is_spare)));
             }
         }
-        let routes = Arc::new(Routes::new(catalog.clone(), cursor, placements));
+        let is_shut = |(name, old)| catalog.tables.get(name).is_some_and(|new| shuts_writers_out(old, new));
+        let writers_told = match before.catalog.tables.iter().any(is_shut) {
+            true => Instant::now() + LOG_MAP_PERIOD * 3 / 2,
+            false => before.writers_told,
+        };
+        let routes = Arc::new(Routes::new(catalog.clone(), cursor, placements, writers_told));
         self.routes.store(routes.clone());
         self.context.engine.make_room_for(routes.shards().count());
 
@@ -121,7 +128,10 @@ impl Node {
             }
         });
         let numbering = old.map(|old| old.numbering.clone()).unwrap_or_default();
-        Placement { context: context.clone(), entry, version, schema, is_parent, local, numbering }
+        let is_aligned = old
+            .is_some_and(|old| old.schema.version == schema.version && old.is_aligned.load(Ordering::Relaxed))
+            .into();
+        Placement { context: context.clone(), entry, version, schema, is_parent, local, numbering, is_aligned }
     }
 }
 
@@ -132,4 +142,12 @@ fn is_spare(placement: &Placement, version: u64) -> bool {
         let holders = placement.holders();
         holders.are_ready() && holders.0.iter().all(|holder| !holder.is_assigned || holder.version == version)
     }
+}
+
+/// Whether clients must hear of a change before it is over, or the log would go on taking what the table refuses.
+fn shuts_writers_out(old: &Table, new: &Table) -> bool {
+    let (was, is) = (old.schema(), new.schema());
+    let has_lost_family = was.families.iter().any(|family| is.family_by_id(family.id).is_none());
+    was.allows_logged()
+        && (has_lost_family || (new.disabled && !old.disabled) || (is.is_read_only() && !was.is_read_only()))
 }

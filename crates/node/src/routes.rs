@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -12,6 +13,7 @@ use seiwal_model::replicas::Replica;
 use seiwal_model::{Catalog, Cursor, Mark, Position, Replicas, Schema, Table, printable};
 use seiwal_wire::region::Region;
 use seiwal_wire::{Class, Exception, pb};
+use tokio::time::Instant;
 
 use crate::context::Context;
 use crate::shard::Shard;
@@ -29,6 +31,8 @@ pub(crate) struct Placement {
     pub(crate) local: Option<Arc<Shard>>,
     /// For the mutations that this node forwards.
     pub(crate) numbering: Arc<Numbering>,
+    /// The schema is known to be in the shard's log.
+    pub(crate) is_aligned: AtomicBool,
 }
 
 impl Placement {
@@ -83,6 +87,8 @@ pub(crate) struct Routes {
     pub(crate) cursor: Cursor,
     pub(crate) meta: Arc<Meta>,
     pub(crate) placements: Placements,
+    /// When clients that write to the log will have heard of the last change that shuts them out.
+    pub(crate) writers_told: Instant,
     /// The regions of enabled tables, by full and by encoded name.
     regions: HashMap<Bytes, Arc<Route>>,
 }
@@ -101,7 +107,7 @@ pub(crate) fn regions_of<'t>(
 }
 
 impl Routes {
-    pub(crate) fn new(catalog: Arc<Catalog>, cursor: Cursor, placements: Placements) -> Self {
+    pub(crate) fn new(catalog: Arc<Catalog>, cursor: Cursor, placements: Placements, writers_told: Instant) -> Self {
         let mut regions = HashMap::default();
         for table in catalog.tables.values().filter(|table| !table.disabled) {
             let schema = table.schema();
@@ -126,7 +132,7 @@ impl Routes {
             is_disabled: table.disabled,
             regions: regions_of(table, &placements).map(locate).collect(),
         });
-        Self { meta: Arc::new(Meta::new(listings)), catalog, cursor, placements, regions }
+        Self { meta: Arc::new(Meta::new(listings)), catalog, cursor, placements, writers_told, regions }
     }
 
     pub(crate) fn find(&self, region: &pb::RegionRef) -> Result<&Arc<Route>, Exception> {

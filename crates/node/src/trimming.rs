@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
 use seiwal_log::Position;
 use tokio::time::sleep;
@@ -17,38 +18,35 @@ const ROUND: Duration = Duration::from_secs(1);
 
 impl Node {
     pub(crate) async fn trim_logs(&self) {
-        // How far each partition has been trimmed.
-        let mut trimmed = BTreeMap::<u64, u128>::new();
-        let mut complaints = Complaints::default();
+        // How far each partition has been trimmed, by its incarnation.
+        let (mut trimmed, mut complaints) = (BTreeMap::<Bytes, Option<u128>>::new(), Complaints::default());
         loop {
             sleep(ROUND).await;
-            let mut sharers = BTreeMap::<u64, Vec<Arc<Placement>>>::new();
+            let mut sharers = BTreeMap::<Bytes, Vec<Arc<Placement>>>::new();
             for placement in self.routes.load().placements.values() {
-                sharers.entry(placement.entry.partition).or_default().push(placement.clone());
+                sharers.entry(placement.entry.incarnation.clone()).or_default().push(placement.clone());
             }
-            trimmed.retain(|partition, _| sharers.contains_key(partition));
+            trimmed = sharers.keys().map(|key| (key.clone(), trimmed.get(key).copied().flatten())).collect();
             let mut trims = Vec::new();
-            for (partition, sharers) in &sharers {
-                trims.push(trim(*partition, sharers, trimmed.get(partition).copied()));
+            for (sharers, kept) in sharers.values().zip(trimmed.values_mut()) {
+                trims.push(trim(sharers, kept));
             }
-            let results = join_all(trims).await;
-            trimmed.extend(results.iter().flatten().flatten().copied());
-            complaints.note("cannot trim the log", results.into_iter().try_for_each(|result| result.map(drop)));
+            complaints.note("cannot trim the log", join_all(trims).await.into_iter().collect::<Result<(), _>>());
         }
     }
 }
 
-/// Returns the partition and the first position kept, if that has moved on from `kept`.
-async fn trim(id: u64, sharers: &[Arc<Placement>], kept: Option<u128>) -> Result<Option<(u64, u128)>, Fault> {
+/// `kept` is the first position that it has kept so far.
+async fn trim(sharers: &[Arc<Placement>], kept: &mut Option<u128>) -> Result<(), Fault> {
     let first = sharers.iter().filter(|placement| !placement.is_parent).min_by_key(|placement| &placement.entry.start);
     let Some((placement, partition)) = first.and_then(|placement| Some((placement, placement.owned()?.partition()?)))
     else {
-        return Ok(None);
+        return Ok(());
     };
     let Some(keep) =
-        sharers.iter().map(|placement| needed_from(placement)).min().flatten().filter(|&keep| Some(keep) > kept)
+        sharers.iter().map(|placement| needed_from(placement)).min().flatten().filter(|&keep| Some(keep) > *kept)
     else {
-        return Ok(None);
+        return Ok(());
     };
     let trim = async {
         // A partition that was recreated holds records that these positions say nothing about.
@@ -56,7 +54,8 @@ async fn trim(id: u64, sharers: &[Arc<Placement>], kept: Option<u128>) -> Result
         Ok(partition.trim(Position(keep)).await?)
     };
     trim.await.map_err(|fault: Fault| fault.of(&format!("table {}", placement.schema.table_name())))?;
-    Ok(Some((id, keep)))
+    *kept = Some(keep);
+    Ok(())
 }
 
 /// What the shard's checkpoint lacks, and what any of its replicas would replay.

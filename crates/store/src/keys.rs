@@ -1,6 +1,6 @@
 //! RocksDB keys. The first byte says what a key is for.
 
-use seiwal_model::Mutation;
+use seiwal_model::{Mutation, Source};
 
 // In a family's column family.
 pub(crate) const HEAD: u8 = b'h';
@@ -67,10 +67,10 @@ pub(crate) fn columns_end(row: &[u8]) -> Vec<u8> {
     key
 }
 
-/// Where a mutation's outcome is kept: by its source or nonce if it has one, since a replay or a client's retry has a
+/// Where a mutation's outcome is kept: by `source`, or by its nonce if it has one, since a replay or a client's retry has a
 /// new sequence number.
-pub(crate) fn outcome(mutation: &Mutation) -> Vec<u8> {
-    let (kind, high, low) = match (&mutation.source, mutation.nonce) {
+pub(crate) fn outcome(mutation: &Mutation, source: Option<&Source>) -> Vec<u8> {
+    let (kind, high, low) = match (source, mutation.nonce) {
         (Some(source), _) => {
             let kinds = mutation.edits().fold(0_u32, |kinds, edit| kinds | 1 << edit.kind() as u32);
             (b's', source.offset, u64::from(source.part) << 32 | u64::from(kinds))
@@ -81,7 +81,7 @@ pub(crate) fn outcome(mutation: &Mutation) -> Vec<u8> {
     let mut key = under_row(OUTCOME, &mutation.row);
     key.push(kind);
     key.extend(high.to_be_bytes().into_iter().chain(low.to_be_bytes()));
-    key.extend(mutation.source.iter().flat_map(|source| &source.name));
+    key.extend(source.iter().flat_map(|source| &source.name));
     key
 }
 

@@ -32,6 +32,8 @@ macro_rules! classes {
 
 classes! {
     DoNotRetry = "DoNotRetryIOException", false;
+    /// A class that is not known here. The call may have taken effect.
+    Other = "DoNotRetryIOException", false;
     /// The client looks the region up again.
     NotServingRegion = "NotServingRegionException", true;
     /// The client takes the new address from the text.
@@ -108,8 +110,8 @@ impl Exception {
     pub fn from_java(name: &str, text: &str) -> Self {
         match Class::ALL.iter().find(|class| class.java_name() == name) {
             Some(class) => class.because(text),
-            None if text.starts_with(name) => Self::invalid(text),
-            None => Self::invalid(format!("{name}: {text}")),
+            None if text.starts_with(name) => Class::Other.because(text),
+            None => Class::Other.because(format!("{name}: {text}")),
         }
     }
 }

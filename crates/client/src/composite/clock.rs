@@ -11,7 +11,8 @@ use tokio::time::sleep;
 
 /// Rows share these by their hash.
 const SLOTS: usize = 1 << 16;
-const MOST_WAIT_MS: i64 = 1000;
+/// A timestamp further ahead than this must have been chosen by a user.
+const MOST_WAIT_MS: i64 = 10_000;
 
 pub(crate) fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
@@ -26,15 +27,15 @@ impl Clock {
         self.update(row, |last| now_ms().max(last + 1))
     }
 
-    /// Takes note of a timestamp that a server has given, unless it is so far ahead that a user must have chosen it.
+    /// Takes note of a timestamp that a server has given.
     pub(super) fn observe(&self, row: &[u8], timestamp: i64) {
         self.update(row, |last| if timestamp < now_ms() + MOST_WAIT_MS { last.max(timestamp) } else { last });
     }
 
     /// Keeps a busy row from running ahead of the clock, where other clients' writes could not reach it.
     pub(super) async fn await_time(&self, timestamp: i64) {
-        if let ahead @ 1.. = timestamp - now_ms() {
-            sleep(Duration::from_millis(ahead.min(MOST_WAIT_MS) as u64)).await;
+        if let ahead @ 1..=MOST_WAIT_MS = timestamp - now_ms() {
+            sleep(Duration::from_millis(ahead as u64)).await;
         }
     }
 

@@ -4,15 +4,9 @@ use seiwal_wire::pb;
 use seiwal_wire::pb::mutation::{Kind, Value};
 use tokio::time::Instant;
 
-use super::{deletes_newest, is_latest, now_ms, stamp};
+use super::{is_latest, now_ms, stamp};
 use crate::mutation::{COLUMN, VERSION};
-use crate::{Cell, Get, Mutation, Result, Row, Select, Table};
-
-/// Whether a delete's marker reaches a cell, timestamps aside.
-fn reaches(family: &[u8], marker: &Value, cell: &Cell) -> bool {
-    cell.family == family
-        && (![VERSION, COLUMN].contains(&marker.delete_scope()) || cell.qualifier == marker.qualifier())
-}
+use crate::{Get, Mutation, Result, Row, Select, Table};
 
 impl Table {
     /// Reads the cells that `write` touches: all their versions if it deletes, and otherwise the newest.
@@ -30,48 +24,45 @@ impl Table {
         Ok(self.parts[0].get(vec![Get::new(write.row()).select(select).0], deadline).await.remove(0)?.row)
     }
 
-    /// Gives each delete of a column's newest version that version's timestamp.
-    pub(super) async fn name_newest_versions(&self, write: &mut Mutation, deadline: Instant) -> Result<()> {
-        let mut places = Vec::new();
-        for (at, part) in write.parts.iter().enumerate() {
-            for (within, family) in part.families.iter().enumerate() {
-                let found = family.values.iter().enumerate().filter(|(_, value)| deletes_newest(part, value));
-                places.extend(found.map(|(index, _)| (at, within, index)));
+    /// Gives a timestamp to each delete that has none, so that every cluster gets the same marker: that of the version
+    /// it means, or else one that covers all that the first cluster has.
+    pub(super) async fn stamp_deletes(&self, write: &mut Mutation, deadline: Instant) -> Result<()> {
+        if !write.parts.iter().any(|part| part.kind() == Kind::Delete) {
+            return Ok(());
+        }
+        let (clock, row) = (&self.client.shared.clock, write.row().clone());
+        let mut cells = self.read_touched(write, deadline).await?.cells;
+        cells.iter().for_each(|cell| clock.observe(&row, cell.timestamp));
+        let timestamp = clock.next(&row);
+        for part in write.parts.iter_mut().filter(|part| part.kind() == Kind::Delete) {
+            for family in part.families.iter_mut().filter(|_| is_latest(part.timestamp)) {
+                for marker in
+                    family.values.iter_mut().filter(|one| one.delete_scope() == VERSION && is_latest(one.timestamp))
+                {
+                    let newest = cells
+                        .iter()
+                        .position(|cell| cell.family == family.name && cell.qualifier == marker.qualifier());
+                    // There is no version at all, so none has the timestamp 0.
+                    marker.timestamp = Some(newest.map_or(0, |newest| cells.remove(newest).timestamp as u64));
+                }
             }
+            stamp(part, timestamp);
         }
-        let mut cells = if places.is_empty() { Vec::new() } else { self.read_touched(write, deadline).await?.cells };
-        for (at, within, index) in places {
-            let family = &mut write.parts[at].families[within];
-            let newest = cells.iter().position(|cell| reaches(&family.name, &family.values[index], cell));
-            // There is no version at all, so none has the timestamp 0.
-            family.values[index].timestamp = Some(newest.map_or(0, |newest| cells.remove(newest).timestamp as u64));
-        }
+        // The marker must not hide what the server stamps next, even in this write.
+        clock.await_time(timestamp + 1).await;
         Ok(())
     }
 
     /// For a command that has been applied. `None` if nothing is left of what it wrote.
     pub(super) async fn effect_of(&self, write: Mutation, deadline: Instant) -> Result<Option<Mutation>> {
-        let (clock, applied_by) = (&self.client.shared.clock, now_ms());
+        let clock = &self.client.shared.clock;
         if !write.conditions.is_empty() {
-            // Whatever the read then misses has a later timestamp.
-            clock.await_time(applied_by + 1).await;
+            // A write that the read misses then has a later timestamp.
+            clock.await_time(now_ms() + 1).await;
         }
-        let row = self.read_touched(&write, deadline).await?;
-        let mut parts = Vec::new();
-        for mut part in write.parts {
+        let (row, mut parts) = (self.read_touched(&write, deadline).await?, Vec::new());
+        for part in write.parts {
             if part.kind() == Kind::Delete {
-                // It must spare what has been written since.
-                let up_to = |reached: &mut dyn Iterator<Item = &Cell>| {
-                    reached.map(|cell| cell.timestamp - 1).fold(applied_by, i64::min).max(0)
-                };
-                for family in part.families.iter_mut().filter(|_| is_latest(part.timestamp)) {
-                    for marker in family.values.iter_mut().filter(|marker| is_latest(marker.timestamp)) {
-                        let mut reached = row.cells.iter().filter(|cell| reaches(&family.name, marker, cell));
-                        marker.timestamp = Some(up_to(&mut reached) as u64);
-                    }
-                }
-                stamp(&mut part, up_to(&mut row.cells.iter()));
-                clock.observe(part.row(), applied_by);
                 parts.push(part);
                 continue;
             }
@@ -99,6 +90,8 @@ impl Table {
             }
             parts.extend(Some(put).filter(|put| !put.families.is_empty()));
         }
+        // A busy counter would otherwise run ahead of the clock.
+        clock.await_time(row.cells.iter().map(|cell| cell.timestamp).max().unwrap_or(0)).await;
         Ok((!parts.is_empty()).then(|| Mutation::raw(parts, None, None)))
     }
 }

@@ -1,13 +1,13 @@
 //! Writes to several clusters that know nothing of each other.
 //!
-//! A put or a delete goes to all at once, with one timestamp, so that they agree whatever the order of arrival. A
+//! A put or a delete goes to all at once, with one timestamp, so that the order of arrival does not matter. A
 //! command, whose effect depends on the row, is carried out by the first cluster alone, and its effect is
 //! [copied](copy) to the others.
 
 mod clock;
 mod copy;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use futures_util::future::join_all;
 use seiwal_wire::mutation::LATEST;
@@ -15,24 +15,10 @@ use seiwal_wire::pb;
 use tokio::time::Instant;
 
 pub(crate) use self::clock::{Clock, now_ms};
-use crate::mutation::VERSION;
 use crate::{Mutation, Outcome, Result, Table};
 
-fn is_latest(timestamp: Option<u64>) -> bool {
+pub(crate) fn is_latest(timestamp: Option<u64>) -> bool {
     timestamp.is_none_or(|timestamp| timestamp == LATEST as u64)
-}
-
-fn deletes_newest(part: &pb::Mutation, value: &pb::mutation::Value) -> bool {
-    part.kind() == pb::mutation::Kind::Delete
-        && value.delete_scope() == VERSION
-        && is_latest(value.timestamp.or(part.timestamp))
-}
-
-fn needs_the_row(write: &Mutation) -> bool {
-    let has_such_delete = |part: &pb::Mutation| {
-        part.families.iter().flat_map(|family| &family.values).any(|value| deletes_newest(part, value))
-    };
-    write.is_command() || write.parts.iter().any(has_such_delete)
 }
 
 /// Gives the timestamp to the cells that have none.
@@ -57,11 +43,12 @@ impl Table {
         let mut writes = writes.into_iter().peekable();
         // Run by run, which keeps the writes of one row in order.
         while writes.peek().is_some() {
-            let plain: Vec<_> = std::iter::from_fn(|| writes.next_if(|write| !needs_the_row(write))).collect();
+            let plain: Vec<_> = std::iter::from_fn(|| writes.next_if(|write| !write.depends_on_row())).collect();
             results.extend(self.send_to_all(plain, deadline).await);
             let mut rows = HashSet::new();
-            let others =
-                std::iter::from_fn(|| writes.next_if(|write| needs_the_row(write) && rows.insert(write.row().clone())));
+            let others = std::iter::from_fn(|| {
+                writes.next_if(|write| write.depends_on_row() && rows.insert(write.row().clone()))
+            });
             let others: Vec<_> = others.map(|write| self.decide(write, deadline)).collect();
             results.extend(join_all(others).await);
         }
@@ -73,13 +60,20 @@ impl Table {
             return Vec::new();
         }
         let clock = &self.client.shared.clock;
-        let mut latest = 0;
+        // Puts that follow each other in a row share a timestamp, so that filling a wide row takes one millisecond.
+        let (mut latest, mut shared) = (0, HashMap::new());
         for write in &mut writes {
             let row = write.row().clone();
             for part in &mut write.parts {
-                let timestamp = clock.next(&row);
+                let timestamp = if part.kind() == pb::mutation::Kind::Put {
+                    *shared.entry(row.clone()).or_insert_with(|| clock.next(&row))
+                } else {
+                    shared.remove(&row);
+                    clock.next(&row)
+                };
                 stamp(part, timestamp);
-                latest = latest.max(timestamp);
+                // A marker must not hide what a server stamps next.
+                latest = latest.max(timestamp + i64::from(part.kind() == pb::mutation::Kind::Delete));
             }
         }
         let sends = self.parts.iter().map(|part| part.write(writes.clone(), self.write_level, deadline));
@@ -91,7 +85,7 @@ impl Table {
 
     async fn decide(&self, mut write: Mutation, deadline: Instant) -> Result<Outcome> {
         write.check()?;
-        self.name_newest_versions(&mut write, deadline).await?;
+        self.stamp_deletes(&mut write, deadline).await?;
         if !write.is_command() {
             return self.send_to_all(vec![write], deadline).await.remove(0);
         }

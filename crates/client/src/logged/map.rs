@@ -1,9 +1,10 @@
-//! Which partitions a table's rows go to. The last map that a node gave stays in use while none answers.
+//! Which partitions a table's rows go to. The map is read again and again if the table allows logged writes, and
+//! otherwise while it is written to. The last map that a node gave stays in use while none answers.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use seiwal_model::limits::LOG_MAP_PERIOD as PERIOD;
 use seiwal_model::{LogMap, Schema, Token};
 use seiwal_wire::PEER_SERVICE;
 use seiwal_wire::frame::Payload;
@@ -13,10 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::appender::Appender;
 use crate::cluster::CONNECT_TIMEOUT;
 use crate::part::Part;
-use crate::{Error, Result};
-
-/// How often a map is read again: always if its table allows logged writes, and otherwise while it is written to.
-const PERIOD: Duration = Duration::from_secs(2);
+use crate::{Class, Error, Result};
 
 pub(super) struct Map {
     pub(super) schema: Schema,
@@ -121,8 +119,7 @@ impl Part {
         self.logs.0.send_modify(|state| {
             match &loaded {
                 Ok(map) => state.map = Some(map.clone()),
-                // The table is gone.
-                Err(Error::Refused { .. }) => state.map = None,
+                Err(error) if error.class() == Some(Class::TableNotFound) => state.map = None,
                 Err(_) => {}
             }
             if loaded.as_ref().is_ok_and(|map| map.appenders.is_ok()) && !std::mem::replace(&mut state.is_watched, true)

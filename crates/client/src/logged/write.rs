@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::appender::{Appender, Unlogged, size};
 use super::map::Map;
 use crate::part::Part;
+use crate::retry::{Attempts, Failure};
 use crate::{Error, Mutation, Outcome, Result, WriteLevel};
 
 /// How long a write that a node could take instead waits for a map.
@@ -43,10 +44,23 @@ impl Part {
             _ => match self.log_map(limit).await {
                 Ok(map) if map.appenders.is_err() && level == WriteLevel::ByTable => return None,
                 Err(_) if level == WriteLevel::ByTable => return None,
-                map => Box::pin(self.log_all(map, writes, start, limit, deadline)).await,
+                map => Box::pin(self.log_all(map, writes, level, start, limit, deadline)).await,
             },
         };
         logged.map_or_else(|error| (level == WriteLevel::Logged).then(|| vec![Err(error); writes.len()]), Some)
+    }
+
+    /// Keeps trying while no node or no broker answers.
+    async fn await_log_map(self: &Arc<Self>, mut since: Instant, limit: Instant) -> Result<Arc<Map>> {
+        let mut attempts = Attempts::new(limit);
+        loop {
+            let map = self.new_log_map(since, limit).await;
+            match map.as_ref().and_then(|map| map.appenders.as_ref()) {
+                Err(Error::Unavailable(cause)) => attempts.after(Failure::NotSent(cause.clone())).await?,
+                _ => return map,
+            }
+            since = Instant::now();
+        }
     }
 
     /// After an error none of them is in a log that still counts.
@@ -54,17 +68,18 @@ impl Part {
         self: &Arc<Self>,
         map: Result<Arc<Map>>,
         writes: &[Mutation],
+        level: WriteLevel,
         start: Instant,
         limit: Instant,
         deadline: Instant,
     ) -> Result<Vec<Result<Outcome>>> {
         let mut map = match map {
             Ok(map) if map.appenders.is_ok() && !map.is_disabled && !map.schema.is_read_only() => map,
-            _ => self.new_log_map(start, limit).await?,
+            _ => self.await_log_map(start, limit).await?,
         };
         let mut has_asked = false;
         loop {
-            let (loads, mut results) = self.plan(&map, writes)?;
+            let (loads, mut results) = self.plan(&map, writes, level)?;
             let may_be_outdated =
                 |result: &Result<_>| result.as_ref().is_err_and(|error| error.class() == Some(Class::NoSuchFamily));
             if results.iter().any(may_be_outdated) && !std::mem::replace(&mut has_asked, true) {
@@ -100,7 +115,12 @@ impl Part {
     }
 
     /// Returns the records to append, in order, and the results so far: an error for each write that is at fault.
-    fn plan<'m>(&self, map: &'m Map, writes: &[Mutation]) -> Result<(Vec<Load<'m>>, Vec<Result<Outcome>>)> {
+    fn plan<'m>(
+        &self,
+        map: &'m Map,
+        writes: &[Mutation],
+        level: WriteLevel,
+    ) -> Result<(Vec<Load<'m>>, Vec<Result<Outcome>>)> {
         map.appenders.as_ref().map_err(Error::clone)?;
         if map.is_disabled {
             return Err(Class::TableNotEnabled.because(&self.name).into());
@@ -118,7 +138,12 @@ impl Part {
             let appender = map.appender(&mutation.row).ok_or_else(|| Error::invalid("no partition has the row"))?;
             let bytes = size(&mutation);
             if bytes > appender.room {
-                return Err(Error::invalid(format!("a logged write may have {} bytes, not {bytes}", appender.room)));
+                let too_large = Error::invalid(format!("a logged write may have {} bytes, not {bytes}", appender.room));
+                if level == WriteLevel::ByTable {
+                    return Err(too_large);
+                }
+                results[place] = Err(too_large);
+                continue;
             }
             match loads
                 .iter_mut()

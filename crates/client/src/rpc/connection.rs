@@ -13,9 +13,11 @@ use seiwal_wire::{Exception, pb};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// A server that reads nothing for this long is given up, together with the calls that have piled up for it.
+const MOST_STALL: Duration = Duration::from_secs(30);
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
@@ -112,7 +114,12 @@ async fn send(
             pending.lock().insert(id, reply);
         }
         if queue.is_empty() || output.len() > BUFFER_BYTES {
-            socket.write_all(&output.split()).await?;
+            let mut rest = output.split();
+            while !rest.is_empty() {
+                if timeout(MOST_STALL, socket.write_buf(&mut rest)).await?? == 0 {
+                    return Err(io::ErrorKind::WriteZero.into());
+                }
+            }
         }
     }
     Ok(())

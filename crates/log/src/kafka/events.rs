@@ -13,11 +13,15 @@ use super::settings;
 use crate::task::{self, Background};
 use crate::{Error, Event, Events, Polled, Survey};
 
-pub(super) async fn survey(admin: &Admin, topic: &str) -> Result<Survey, Error> {
+pub(super) async fn survey(admin: &Arc<Admin>, topic: &str) -> Result<Survey, Error> {
     let found = admin.describe(topic).await?;
+    let ask = |partition| {
+        let (admin, topic) = (admin.clone(), topic.to_owned());
+        tokio::spawn(async move { admin.kept(&topic, partition).await })
+    };
     let mut kept = Vec::with_capacity(found.partitions);
-    for partition in 0..found.partitions {
-        kept.push(admin.kept(topic, partition as i32).await?);
+    for asked in (0..found.partitions as i32).map(ask).collect::<Vec<_>>() {
+        kept.push(asked.await.map_err(|error| Error::Unavailable(error.to_string()))??);
     }
     Ok(Survey { incarnation: found.id, kept })
 }

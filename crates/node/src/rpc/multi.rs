@@ -40,6 +40,8 @@ struct Batch<'r> {
     /// One for each action, or for each atomic group.
     answers: Vec<Answer>,
     tokens: Tokens,
+    /// A region that has sent one write elsewhere must not take a later one.
+    redirects: HashMap<Bytes, Result<(), Exception>>,
     queues: Vec<Queue<'r>>,
     /// The rows of the queued writes, if the batch has gets that must wait for them.
     written: Option<HashSet<Bytes>>,
@@ -56,6 +58,7 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
         nonce_group: request.nonce_group(),
         answers: Vec::new(),
         tokens: Tokens::default(),
+        redirects: HashMap::default(),
         queues: Vec::new(),
         written: has_gets.then(HashSet::default),
         read_bytes: 0,
@@ -112,14 +115,17 @@ impl<'r> Batch<'r> {
         Ok(start..self.answers.len())
     }
 
-    fn writable(&self, region: &pb::RegionRef) -> Result<&'r Route, Exception> {
+    fn writable(&mut self, region: &pb::RegionRef) -> Result<&'r Route, Exception> {
         meta::refuse_write(region)?;
         self.route(region)
     }
 
-    fn route(&self, region: &pb::RegionRef) -> Result<&'r Route, Exception> {
+    fn route(&mut self, region: &pb::RegionRef) -> Result<&'r Route, Exception> {
         let route = self.routes.find(region)?;
-        self.call.redirect(route).map(|()| &**route)
+        if route.placement.owned().is_some() && self.redirects.is_empty() {
+            return Ok(route);
+        }
+        self.redirects.entry(route.name.clone()).or_insert_with(|| self.call.redirect(route)).clone().map(|()| &**route)
     }
 
     async fn get(&mut self, route: &Route, get: &pb::Get) -> Answer {

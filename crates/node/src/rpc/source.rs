@@ -20,6 +20,8 @@ use crate::shard::{Shard, View};
 
 /// How long a TIMELINE read waits for the owner's lease before it settles for what the replica has.
 const TIMELINE_PATIENCE: Duration = Duration::from_millis(200);
+/// How long a read waits for the replica here to catch up before it goes to the owner.
+const LAG_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a client's requests are forwarded before it is told of the owner, which costs it a pause.
 const MOST_DETOUR: Duration = Duration::from_secs(2);
 
@@ -117,7 +119,7 @@ impl Sources<'_> {
                 Target::Local(shard) => {
                     let view = async {
                         if self.after.is_some() || self.level != Level::Strong {
-                            Box::pin(self.catch_up(&shard)).await?;
+                            Box::pin(self.catch_up(&shard, self.call.deadline)).await?;
                         }
                         Ok(shard.readable(self.call.deadline).await?)
                     };
@@ -141,16 +143,16 @@ impl Sources<'_> {
         if shard.stale_view().is_none() {
             return Ok(None);
         }
-        match self.catch_up(shard).await {
-            missed if is_miss(&missed) => Ok(None),
-            caught_up => caught_up.map(|()| shard.stale_view()),
+        match self.catch_up(shard, self.call.deadline.min(Instant::now() + LAG_PATIENCE)).await {
+            Err(behind) if behind.class.is_retried() => Ok(None),
+            caught_up => caught_up.map(|()| shard.leased_view().or_else(|| shard.stale_view())),
         }
     }
 
-    async fn catch_up(&self, shard: &Arc<Shard>) -> Result<(), Exception> {
+    async fn catch_up(&self, shard: &Arc<Shard>, deadline: Instant) -> Result<(), Exception> {
         if let Level::Bounded(age) = self.level {
-            self.call.node.freshen(&self.route.placement, shard, age, self.call.deadline).await?;
+            self.call.node.freshen(&self.route.placement, shard, age, deadline).await?;
         }
-        Ok(shard.reach(self.after, self.call.deadline).await?)
+        Ok(shard.reach(self.after, deadline).await?)
     }
 }

@@ -1,5 +1,7 @@
 //! Questions about a whole table, which each of its shards has a part in answering.
 
+use std::sync::atomic::Ordering;
+
 use futures_util::future::try_join_all;
 use seiwal_cluster::catalog;
 use seiwal_model::log_map::Target;
@@ -36,7 +38,10 @@ pub(super) async fn log_map(call: &Call<'_>, name: &TableName) -> Result<LogMap,
     };
     if table.schema().allows_logged() {
         // A write that reached a partition before the schema did would be set aside.
-        ask_all(call, &routes, table, Order::Align(Signal::default())).await?;
+        if !routes.placements_of(table).all(|placement| placement.is_aligned.load(Ordering::Relaxed)) {
+            ask_all(call, &routes, table, Order::Align(Signal::default())).await?;
+            routes.placements_of(table).for_each(|placement| placement.is_aligned.store(true, Ordering::Relaxed));
+        }
         let targets = routes.placements_of(table).map(|placement| Target {
             rows: Some(placement.entry.partition_rows()),
             partition: config.shard_partition(placement.entry.partition),

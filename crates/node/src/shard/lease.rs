@@ -34,9 +34,17 @@ impl Lease {
         Self { origin: Instant::now(), until: AtomicU64::new(0), is_renewal_wanted: AtomicBool::new(false) }
     }
 
-    pub(super) fn check(&self) -> Standing {
+    fn left(&self) -> Duration {
         let now = self.origin.elapsed().as_micros() as u64;
-        let left = Duration::from_micros(self.until.load(Ordering::Acquire).saturating_sub(now));
+        Duration::from_micros(self.until.load(Ordering::Acquire).saturating_sub(now))
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        !self.left().is_zero()
+    }
+
+    pub(super) fn check(&self) -> Standing {
+        let left = self.left();
         if left.is_zero() {
             Standing::Lapsed
         } else if left < LENGTH / 2 && !self.is_renewal_wanted.swap(true, Ordering::Relaxed) {

@@ -28,8 +28,9 @@ pub(super) async fn run(shard: Arc<Shard>, requests: mpsc::UnboundedReceiver<Req
         *shard.partition.lock() = Some(partition.clone());
         replacement = tokio::select! {
             biased;
-            files = live(&shard, &mut inbox, &mut follower) => Some(files),
+            // First, or a backlog in the log would use up the task's every turn.
             never = upkeep::run(&shard, &store, &*partition) => match never {},
+            files = live(&shard, &mut inbox, &mut follower) => Some(files),
         };
     }
 }

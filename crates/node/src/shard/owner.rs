@@ -279,7 +279,7 @@ impl Owner<'_> {
         let sent = Instant::now();
         let result = match self.settle(body).await {
             Ok(Effect::Applied(applied)) => Ok(applied),
-            Ok(Effect::Void | Effect::Logged(_) | Effect::Wants(_)) => Err(not_owner()),
+            Ok(Effect::Void | Effect::Idle | Effect::Logged(_) | Effect::Wants(_)) => Err(not_owner()),
             Ok(Effect::SetAside(reason)) => Err(Fault::Lasting(format!("its own record was set aside: {reason}"))),
             Err(fault) => Err(fault),
         };

@@ -108,7 +108,7 @@ impl Machine for Replica {
                 tracing::warn!("{}: set aside the record at position {}: {reason}", self.shard.name, entry.position);
             }
             Effect::Logged(count) => mutations = *count as u64,
-            Effect::Void | Effect::Wants(_) => {}
+            Effect::Void | Effect::Idle | Effect::Wants(_) => {}
         }
         if set_aside == 0 && self.state().set_aside > 0 {
             tracing::warn!(
@@ -120,7 +120,8 @@ impl Machine for Replica {
         let mut progress = self.shard.progress.lock();
         (progress.epoch, progress.is_sealed) = (self.state().epoch, self.state().is_sealed);
         (progress.applied, progress.set_aside) = (self.cursor().position, self.state().set_aside);
-        progress.work += 1 + mutations;
+        // Shards that share a partition would otherwise keep each other checkpointing.
+        progress.work += u64::from(effect != Effect::Idle) + mutations;
         progress.bytes += (entry.bytes.len() + event_bytes) as u64;
         drop(progress);
         self.shard.advanced.notify_waiters();

@@ -115,6 +115,13 @@ impl Shard {
         Ok(View { store: self.store().ok_or_else(not_owner)?, owner: Some((self.clone(), tenure)) })
     }
 
+    /// A strong view, if there is one to be had without the log.
+    pub(crate) fn leased_view(self: &Arc<Self>) -> Option<View> {
+        let tenure =
+            Some(self.tenure.load(Ordering::SeqCst)).filter(|tenure| tenure % 2 == 1 && self.lease.is_held())?;
+        Some(View { store: self.store()?, owner: Some((self.clone(), tenure)) })
+    }
+
     /// The rows as far as this replica has applied them, if it has ever caught up and its log is not in doubt.
     pub(crate) fn stale_view(&self) -> Option<View> {
         let is_sound = self.progress.lock().has_been_ready && self.fault().is_none_or(|fault| fault.is_passing());

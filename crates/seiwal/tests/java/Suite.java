@@ -8,13 +8,17 @@ import java.util.stream.Stream;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
 import org.junit.Test;
+import org.junit.runner.Description;
 import org.junit.runner.JUnitCore;
+import org.junit.runner.Request;
+import org.junit.runner.manipulation.Filter;
 import org.junit.runner.notification.Failure;
 import org.junit.runner.notification.RunListener;
 
 /**
  * Runs the integration tests against a server: {@code Suite zookeeper|rpc HOST:PORT [TEST CLASS...]}. The system
- * property {@code target=hbase} leaves out what Seiwal does differently on purpose.
+ * property {@code target=hbase} leaves out what Seiwal does differently on purpose, and {@code skip} the classes and
+ * methods that it names.
  */
 public final class Suite {
     private static final List<Class<?>> LIKE_HBASE = List.of(
@@ -48,7 +52,7 @@ public final class Suite {
                 report(failure);
             }
         });
-        var result = junit.run(classes.toArray(Class<?>[]::new));
+        var result = junit.run(Request.classes(classes.toArray(Class<?>[]::new)).filterWith(new Skipping()));
         int failed = result.getFailureCount();
         int passed = result.getRunCount() - failed;
         failed += junit.run(Cleanup.class).getFailureCount();
@@ -77,6 +81,20 @@ public final class Suite {
                 .orElse("");
         System.out.println("FAILED " + testClass + "." + failure.getDescription().getMethodName() + place);
         System.out.println("    " + Failures.summary(failure.getException()));
+    }
+
+    private static final class Skipping extends Filter {
+        private final List<String> names = Notation.words(System.getProperty("skip", "")).toList();
+
+        @Override
+        public boolean shouldRun(Description test) {
+            return names.stream().noneMatch(test.getDisplayName()::contains);
+        }
+
+        @Override
+        public String describe() {
+            return "all but " + names;
+        }
     }
 
     /** Runs last, as a test, so that it has a time limit and its failure is reported like any other. */

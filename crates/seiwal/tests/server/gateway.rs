@@ -6,17 +6,18 @@ use crate::cluster::Cluster;
 use crate::support::requests::{key, value};
 use crate::support::{BINARY, Backend, Rig, Table, assert_names, assert_no_panic, failure_of, java, seiwal};
 
-/// All but those that look at regions.
-const CLASSES: &str = "PutGetTest DeleteTest VersionTest ExpiryTest CounterTest ConditionTest RowMutationsTest BatchTest \
-    ConcurrencyTest ScanTest ScannerTest LargeRowTest RowFilterTest CellFilterTest FilterListTest SchemaTest \
-    TableStateTest NamespaceTest ErrorTest WriteOrderTest UnsupportedTest";
+/// These count regions, or act on one.
+const ABOUT_REGIONS: &str = "LocationTest aScanMayAskForMetrics splitKeysMayComeInAnyOrder aKeyRangeIsSplitEvenly \
+    flushesAndCompactionsChangeNoAnswer truncatingMayKeepTheSplits";
 
 #[test]
-fn the_suite_passes() {
+fn the_suite_passes_but_for_what_it_says_of_regions() {
     let rig = Rig::start(Backend::Embedded);
     let gateway = Seiwal::gateway(BINARY, &[rig.node.rpc_address().to_string()], &[]).unwrap();
-    let report = run(java().command("Suite").args(["zookeeper", &gateway.quorum()]).args(CLASSES.split(' '))).unwrap();
-    assert_names(report, &[" passed, 0 failed"]);
+    let skip = format!("-Dskip={ABOUT_REGIONS}");
+    let report = run(java().command_with(&[&skip], "Suite").args(["zookeeper", &gateway.quorum()])).unwrap();
+    let passed: usize = report.strip_suffix(" passed, 0 failed\n").unwrap().parse().unwrap();
+    assert!(passed > 370, "{report}");
     assert_no_panic(&gateway);
 }
 

@@ -73,7 +73,13 @@ impl<'a> Draft<'a> {
     pub(super) fn apply(&mut self, mutation: &'a Mutation, is_repeat: bool) -> Result<Outcome, Error> {
         let is_named = mutation.nonce.is_some() || mutation.source.is_some();
         if is_repeat || is_named {
-            match self.earlier_outcome(mutation)? {
+            let earlier = match self.earlier_outcome(keys::outcome(mutation, mutation.source.as_ref()))? {
+                None if is_repeat && mutation.source.is_some() => {
+                    self.earlier_outcome(keys::outcome(mutation, None))?
+                }
+                found => found,
+            };
+            match earlier {
                 Some(outcome) => return Ok(outcome),
                 None if self.is_replayed(mutation)? => return Ok(Outcome::default()),
                 None if is_repeat && mutation.is_command() => {
@@ -96,17 +102,15 @@ impl<'a> Draft<'a> {
         };
         outcome.stamp = self.time.0;
         let is_refused = matches!(outcome.verdict(), Verdict::NoSuchFamily | Verdict::Invalid);
-        if let Some(source) = &mutation.source {
-            // A job that has been mended must be able to replay what was refused.
-            if is_refused {
-                return Ok(outcome);
-            }
+        // A job that has been mended must be able to replay what was refused.
+        let source = mutation.source.as_ref().filter(|_| !is_refused);
+        if let Some(source) = source {
             outcome.has_source = true;
             self.resume_points.entry(&source.name).and_modify(|point| *point = source.resume.max(*point));
         }
         // Nobody asks what became of an event.
         if (is_refused && self.rank == 0) || is_named || mutation.is_command() {
-            self.outcomes.insert(keys::outcome(mutation), outcome.clone());
+            self.outcomes.insert(keys::outcome(mutation, source), outcome.clone());
         }
         Ok(outcome)
     }
@@ -121,8 +125,7 @@ impl<'a> Draft<'a> {
         Ok(source.offset < point)
     }
 
-    fn earlier_outcome(&self, mutation: &Mutation) -> Result<Option<Outcome>, Error> {
-        let key = keys::outcome(mutation);
+    fn earlier_outcome(&self, key: Vec<u8>) -> Result<Option<Outcome>, Error> {
         let outcome = match self.outcomes.get(&key) {
             Some(outcome) => Some(outcome.clone()),
             None => self.db.get_pinned(key)?.map(|value| Outcome::decode(&*value)).transpose()?,

@@ -36,6 +36,8 @@ pub enum Effect {
     Logged(usize),
     /// Its writer was no longer the owner, its claim came too late, or it is for another shard.
     Void,
+    /// It is another shard's tick.
+    Idle,
     /// Nothing has changed, not even the cursor: it must be applied again with these events.
     Wants(Ingest),
     /// It could not be applied, for this reason.
@@ -188,7 +190,9 @@ impl Applier {
         let is_released = self.state.claim.is_none_or(|claim| claim.lease_ms == 0);
         let is_fenced = (record.epoch != self.state.epoch || is_released) && !cfg!(feature = "without-fencing");
         match &record.body {
-            _ if record.shard != 0 && record.shard != self.shard.id => return Ok(Effect::Void),
+            body if record.shard != 0 && record.shard != self.shard.id => {
+                return Ok(if matches!(body, Some(Body::Tick(_))) { Effect::Idle } else { Effect::Void });
+            }
             None | Some(Body::Change(_)) => return set_aside("it holds nothing that a shard applies"),
             Some(Body::Claim(claim)) if record.epoch == self.state.epoch => {
                 (staged.state.epoch, staged.state.claim) = (Some(arrival.position.into()), Some(*claim));

@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use seiwal_mapping::Event;
 use seiwal_model::edit::Kind;
+use seiwal_model::outcome::Verdict;
 use seiwal_model::query::Query;
 use seiwal_model::record::Body;
-use seiwal_model::{Ingest, Mutation, Record, Setting, Settings, Source, Span, envelope};
+use seiwal_model::{Edit, Ingest, Mutation, Record, Setting, Settings, Source, Span, envelope};
 use seiwal_store::{Arrival, Delivery, Effect};
 
 use crate::harness::{DAY_MS, Harness, edit, family, mutation};
@@ -79,6 +80,12 @@ fn a_source_is_remembered_by_row_for_a_week_and_by_its_resume_point_for_ever() {
         table.write(append(offset, resume));
     }
     assert_eq!((table.values("r"), table.store().resume_point(b"job").unwrap()), (vec!["132".into()], 2));
+
+    let mut refused = append(5, 5);
+    refused.steps[0].edits[0] = Edit { family: 9, ..edit(Kind::Put, "q", None, b"") };
+    let batch = table.batch(vec![refused]);
+    assert_eq!([(); 2].map(|()| table.apply(batch.clone())[0].verdict()), [Verdict::NoSuchFamily; 2]);
+    assert_eq!(table.store().resume_point(b"job").unwrap(), 2);
 }
 
 #[test]

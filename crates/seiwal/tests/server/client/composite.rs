@@ -24,13 +24,19 @@ pub(super) async fn both_end_up_with_the_same_cells(first: &str, second: &str, n
         table.write(put("again", &round.to_string())).await.unwrap();
         assert!(table.get(Get::new("again")).await.unwrap().is_some(), "a delete hid the put that followed it");
     }
+    for _ in 0..20 {
+        table.delete(Delete::new("n")).await.unwrap();
+        table.increment(Increment::new("n").column("g", "n", 1)).await.unwrap();
+        assert!(table.get(Get::new("n")).await.unwrap().is_some(), "a delete hid the increment that followed it");
+    }
+    table.delete(Delete::new("n")).await.unwrap();
     try_join_all((0..50).map(|number| table.write(put("raced", &number.to_string())))).await.unwrap();
     try_join_all((0..50).map(|_| table.increment(Increment::new("n").column("g", "n", 1)))).await.unwrap();
     try_join_all(["a", "b", "c"].map(|letter| table.append(Append::new("text").column("g", "t", letter))))
         .await
         .unwrap();
+    table.write(put("v", "1")).await.unwrap();
     let versions = [
-        put("v", "1"),
         put("v", "2"),
         Delete::new("v").version("f", "q", None).into(),
         Delete::new("none").version("f", "q", None).into(),
@@ -85,10 +91,10 @@ fn reads_pass_a_cluster_that_is_away_and_a_write_names_who_has_it() {
         }
     };
     let racing = block_on(Client::builder().cluster(first).cluster(second).race(true).connect()).unwrap();
-    for away in 0..2 {
-        rigs[away].node.set_frozen(true).unwrap();
+    for away in &mut rigs {
+        away.node.set_frozen(true).unwrap();
         [&client, &racing].into_iter().for_each(assert_readable);
-        rigs[away].node.set_frozen(false).unwrap();
+        away.node.set_frozen(false).unwrap();
     }
 
     rigs[1].node.kill().unwrap();

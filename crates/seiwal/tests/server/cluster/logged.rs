@@ -92,6 +92,8 @@ fn a_map_from_before_splits_stays_right_and_the_shared_partition_is_trimmed() {
 
     let log = cluster.log().partition(&format!("shard-{partition}"));
     let written = log.bounds().last;
+    // Three of the shards have no part in this write.
+    block_on(table.put(put(0))).unwrap();
     eventually("the log is trimmed behind all four", || log.bounds().trimmed >= written);
     assert!(block_on(table.write_many((200..210).map(put))).iter().all(Result::is_ok));
     cluster.lose_all_disks();
@@ -125,19 +127,22 @@ fn a_writer_follows_changes_to_its_table_and_is_told_what_cannot_be_logged() {
 
     let in_g = Put::new("large").column("g", "q", "x");
     assert_eq!(block_on(table.put(in_g.clone())).unwrap_err().class(), Some(Class::NoSuchFamily));
-    block_on(admin.modify_table(logged.family(FamilySchema::new("g")))).unwrap();
+    block_on(admin.modify_table(logged.clone().family(FamilySchema::new("g")))).unwrap();
     block_on(table.put(in_g)).unwrap();
     block_on(table.delete(Delete::new("large"))).unwrap();
     assert_eq!(cells(&table), expected([0]));
+    // The family that comes back has another id.
+    block_on(admin.modify_table(logged.clone())).unwrap();
+    block_on(admin.modify_table(logged.family(FamilySchema::new("g")))).unwrap();
+    block_on(table.put(Put::new("a").column("g", "q", "x"))).unwrap();
+    assert_eq!(cells(&table)[0], "a g:q=x");
 
     block_on(admin.disable_table("t")).unwrap();
     block_on(admin.truncate_table("t", false)).unwrap();
     block_on(table.put(put(1))).unwrap();
     assert_eq!(cells(&table), expected([1]));
     block_on(admin.disable_table("t")).unwrap();
-    eventually("the writer hears of it", || {
-        block_on(table.put(put(1))).is_err_and(|error| error.class() == Some(Class::TableNotEnabled))
-    });
+    assert_eq!(block_on(table.put(put(1))).unwrap_err().class(), Some(Class::TableNotEnabled));
 }
 
 /// `Outsider.java` knows only what `docs/records.md` says.
