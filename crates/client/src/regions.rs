@@ -19,8 +19,10 @@ use crate::rpc::Numbering;
 use crate::scanner::{Assembly, whole_pages};
 use crate::{Row, owned};
 
-/// A read that any replica may serve never fails for want of one that has come or gone, so they are looked up this often.
-const REPLICAS_PERIOD: Duration = Duration::from_secs(10);
+/// A read that any replica may serve never fails for want of one that has come or gone, so they are looked up again:
+/// soon after a change, when more are likely to be starting, and then less and less often.
+const FIRST_PERIOD: Duration = Duration::from_millis(250);
+const LONGEST_PERIOD: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replica {
     pub(crate) server: Arc<Server>,
@@ -69,8 +71,8 @@ fn hole() -> Failure {
 pub(crate) struct Regions {
     /// With whether it is still trusted.
     known: Mutex<(Arc<Map>, bool)>,
-    /// When reading it last began.
-    read_at: Mutex<Option<Instant>>,
+    /// When reading it last began, and how long that will do for.
+    read_at: Mutex<Option<(Instant, Duration)>>,
     loading: tokio::sync::Mutex<()>,
 }
 
@@ -79,6 +81,12 @@ impl Regions {
     pub(crate) fn distrust(&self, map: &Arc<Map>) {
         let known = &mut *self.known.lock();
         known.1 &= !Arc::ptr_eq(&known.0, map);
+    }
+
+    fn take_refresh(&self, now: Instant) -> bool {
+        let mut read_at = self.read_at.lock();
+        let due = read_at.as_mut().filter(|(began, period)| now - *began > *period);
+        due.map(|due| *due = (now, LONGEST_PERIOD.min(due.1 * 2))).is_some()
     }
 }
 
@@ -95,10 +103,11 @@ impl Part {
         let _turn = timeout_at(limit, self.regions.loading.lock())
             .await
             .map_err(|_| Failure::NotSent("hbase:meta does not answer".to_owned()))?;
-        match usable() {
-            Some(map) => Ok(map),
-            None => Box::pin(self.load_map(limit)).await,
+        if let Some(map) = usable() {
+            return Ok(map);
         }
+        *self.regions.read_at.lock() = Some((Instant::now(), FIRST_PERIOD));
+        Box::pin(self.load_map(limit)).await
     }
 
     /// Reads from the replica in the caller's own site, or any other, and hedges.
@@ -110,17 +119,9 @@ impl Part {
         is_final: impl Fn(&E) -> bool,
     ) -> Result<T, E> {
         let now = Instant::now();
-        if self
-            .regions
-            .read_at
-            .lock()
-            .as_mut()
-            .filter(|read_at| now - **read_at > REPLICAS_PERIOD)
-            .map(|read_at| *read_at = now)
-            .is_some()
-        {
+        if self.regions.take_refresh(now) {
             let part = self.clone();
-            tokio::spawn(async move { part.load_map(now + REPLICAS_PERIOD).await.is_ok() });
+            tokio::spawn(async move { part.load_map(now + LONGEST_PERIOD).await.is_ok() });
         }
         let mut candidates: Vec<_> =
             location.replicas.iter().map(|replica| (&replica.server.health, replica)).collect();
@@ -130,7 +131,6 @@ impl Part {
     }
 
     async fn load_map(&self, limit: Instant) -> Result<Arc<Map>, Failure> {
-        *self.regions.read_at.lock() = Some(Instant::now());
         let rows = self.read_meta(limit).await.map_err(Failure::before_sending)?;
         let old = self.regions.known.lock().0.clone();
         let map = Arc::new(self.parse(&rows, &old)?);

@@ -87,7 +87,9 @@ impl Engine {
         options.set_write_buffer_size(128 << 20);
         options.set_max_write_buffer_number(3);
         options.set_arena_block_size(128 << 10);
-        options.set_max_bytes_for_level_base(512 << 20);
+        // Each compaction of flushed files rewrites the level below, so twice the default halves those bytes.
+        options.set_level_zero_file_num_compaction_trigger(8);
+        options.set_max_bytes_for_level_base(1 << 30);
         options.set_compression_type(DBCompressionType::Lz4);
         options.set_periodic_compaction_seconds(SWEEP_PERIOD_S);
         options.set_compaction_filter_factory(Sweepers { shared: shared.clone(), family });
