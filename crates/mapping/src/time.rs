@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::DateTime;
+use chrono::{DateTime, FixedOffset};
 
 use crate::quote;
 use crate::value::Value;
@@ -10,7 +10,7 @@ use crate::value::Value;
 /// The start of the year 3000. A later time is surely in another unit, and its cells would outlast every later event.
 const END_MS: i64 = 32_503_680_000_000;
 
-/// That of a number. Text is read as RFC 3339.
+/// That of a number. Text is read as RFC 3339, where the zone may lack its colon.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Unit {
     Seconds,
@@ -45,9 +45,11 @@ impl Unit {
             (_, Some(number), Self::Millis) => number.floor() as i64,
             (_, Some(number), Self::Micros) => (number / 1e3).floor() as i64,
             (_, Some(number), Self::Nanos) => (number / 1e6).floor() as i64,
-            (_, None, _) => DateTime::parse_from_rfc3339(&text).map(|time| time.timestamp_millis()).map_err(|_| {
-                format!("{} is neither a number nor a time with a zone, such as 2027-01-04T09:30:00Z", quote(&text))
-            })?,
+            (_, None, _) => {
+                text.parse::<DateTime<FixedOffset>>().map(|time| time.timestamp_millis()).map_err(|_| {
+                    format!("{} is neither a number nor a time with a zone, such as 2027-01-04T09:30:00Z", quote(&text))
+                })?
+            }
         };
         if !(0..END_MS).contains(&ms) {
             return Err(format!("{} is not between the years 1970 and 3000; is its unit right?", quote(&text)));
