@@ -3,6 +3,7 @@ use futures_util::future::join_all;
 use prost::Message;
 use seiwal_model::TableName;
 use seiwal_wire::frame::Payload;
+use seiwal_wire::procedure::{FINISHED, UNKNOWN};
 use seiwal_wire::{Class, Exception, pb};
 use tokio::time::Instant;
 
@@ -10,10 +11,6 @@ use crate::cluster::Cluster;
 use crate::hedge::Kind;
 use crate::retry::{Attempts, Failure};
 use crate::{Client, Error, Result, TableSchema, owned};
-
-// The state of a procedure.
-const UNKNOWN: i32 = 0;
-const FINISHED: i32 = 2;
 
 /// Creates, changes and lists tables and namespaces. A change is complete when its call returns. One that fails with
 /// [`Error::Unavailable`] may still be made. A composite connection makes it in every cluster.

@@ -9,10 +9,11 @@ mod meta;
 mod scan;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use seiwal_client::{Client, Error, ReadLevel, Table, WriteLevel};
 use seiwal_door::{Gate, Host, Reply, Request, Scanners, Service};
+use seiwal_model::now_ms;
 use seiwal_wire::level::Freshness;
 use seiwal_wire::region::meta_order;
 use seiwal_wire::{Class, Exception, pb};
@@ -38,10 +39,6 @@ pub struct Gateway {
     tables: meta::Tables,
     scanners: Scanners<scan::Scanner>,
     gate: Gate,
-}
-
-fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
 
 impl Gateway {

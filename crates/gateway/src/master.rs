@@ -3,11 +3,10 @@
 use seiwal_door::{Reply, Request};
 use seiwal_model::printable;
 use seiwal_wire::frame::Payload;
+use seiwal_wire::procedure::FINISHED;
 use seiwal_wire::{Class, Exception, pb};
 
 use crate::{Gateway, exception};
-
-const FINISHED: i32 = 2;
 
 const CHANGES: [&str; 13] = [
     "CreateTable",

@@ -38,3 +38,8 @@ pub fn printable(bytes: &[u8]) -> String {
     let tail = if bytes.len() > SHOWN { "..." } else { "" };
     format!("{}{tail}", bytes[..bytes.len().min(SHOWN)].escape_ascii())
 }
+
+/// This machine's clock, in milliseconds since 1970.
+pub fn now_ms() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}

@@ -3,7 +3,6 @@
 //! On a runtime with one thread, such work runs in place. A node there does nothing that a simulation cannot repeat.
 
 use std::io;
-use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
 use seiwal_client::rpc::Socket;
@@ -21,7 +20,7 @@ pub struct RealWorld;
 
 impl World for RealWorld {
     fn clock_ms(&self) -> u64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+        seiwal_model::now_ms()
     }
 
     fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {

@@ -23,6 +23,12 @@ pub mod pb {
 /// The HBase release whose protocol this is.
 pub const HBASE_VERSION: &str = "2.6.4";
 
+/// The states of a master's procedure.
+pub mod procedure {
+    pub const UNKNOWN: i32 = 0;
+    pub const FINISHED: i32 = 2;
+}
+
 /// Seiwal's own service on the RPC port, for nodes, the Rust client and the `seiwal` command. Its messages are in `peer.proto`.
 pub const PEER_SERVICE: &str = "SeiwalService";
 

@@ -4,7 +4,7 @@
 //! same millisecond, and two puts could win in different clusters.
 
 use std::hash::BuildHasher;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::sleep;
@@ -15,7 +15,7 @@ const SLOTS: usize = 1 << 16;
 const MOST_WAIT_MS: i64 = 10_000;
 
 pub(crate) fn now_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+    seiwal_model::now_ms() as i64
 }
 
 /// The last timestamp of each slot.

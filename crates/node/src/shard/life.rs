@@ -24,7 +24,7 @@ pub(super) async fn run(shard: Arc<Shard>, requests: mpsc::UnboundedReceiver<Req
                 continue;
             }
         };
-        let (partition, store) = (follower.partition.clone(), follower.machine.fed.applier.store().clone());
+        let (partition, store) = (follower.partition.clone(), follower.machine.store().clone());
         *shard.partition.lock() = Some(partition.clone());
         replacement = tokio::select! {
             biased;

@@ -19,7 +19,7 @@ use super::replica::Replica;
 use super::{Answer, Outcomes, Shard, lease, not_owner};
 use crate::Fault;
 use crate::fault::Complaints;
-use crate::follower::{Follower, Submission};
+use crate::follower::{Follower, Machine, Submission};
 
 /// Room in a record for all but its mutations, and beside each mutation for its writer and sequence number.
 const RECORD_OVERHEAD: usize = 256;
@@ -75,7 +75,7 @@ enum News {
 
 /// Dropping the future loses nothing.
 async fn news(follower: &mut Follower<Replica>) -> News {
-    if follower.machine.fed.applier.store().allows_logged() {
+    if follower.machine.store().allows_logged() {
         follower.hurry(true);
         return News::Applied(follower.advance().await);
     }
@@ -87,7 +87,7 @@ impl Owner<'_> {
     async fn take_over(&mut self) -> Result<bool, Fault> {
         let (shard, context) = (self.shard, &self.shard.context);
         let is_exclusive = context.log.is_exclusive();
-        if is_exclusive && self.follower.machine.fed.applier.store().schema_version() > 0 {
+        if is_exclusive && self.follower.machine.store().schema_version() > 0 {
             // Reads need not wait for the claim, for which a full disk may have no room.
             shard.step_up();
             shard.lease.hold_for_ever();
@@ -121,7 +121,7 @@ impl Owner<'_> {
     async fn serve(&mut self) -> Result<(), Fault> {
         while self.shard.is_owner() {
             self.follower.machine.tidy();
-            if !self.follower.machine.fed.applier.store().allows_logged() {
+            if !self.follower.machine.store().allows_logged() {
                 self.follower.stop_tailing();
             }
             let mut group = match self.inbox.next(news(self.follower)).await {
@@ -223,7 +223,7 @@ impl Owner<'_> {
         has_barrier: bool,
         outcomes: &mut Outcomes,
     ) -> Result<(), Fault> {
-        let applied = self.follower.machine.fed.applier.store().schema_version();
+        let applied = self.follower.machine.store().schema_version();
         let schema = self.shard.plan().schema.clone();
         if schema.version > applied {
             self.append(Body::Schema(Schema::clone(&schema))).await?;
@@ -299,7 +299,7 @@ impl Owner<'_> {
     /// Fails only if the record is not in the log and never will be, or if another replica has taken over. In that
     /// case the record may have taken effect before the new claim, but cannot after it.
     async fn settle(&mut self, body: Body) -> Result<Effect, Fault> {
-        let incarnation = self.follower.machine.fed.applier.cursor().incarnation;
+        let incarnation = self.follower.machine.cursor().incarnation;
         let clock = self.shard.context.peers.clock_ms();
         let mut submission =
             Submission::new(Record { incarnation, clock, epoch: self.epoch, shard: self.shard.id, body: Some(body) });

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use seiwal_log::Entry;
 use seiwal_model::{Cursor, Record, ShardState};
-use seiwal_store::{Applier, Effect};
+use seiwal_store::{Applier, Effect, Store};
 use tokio::time::Instant;
 
 use super::{Progress, Shard, lease};
@@ -54,6 +54,10 @@ impl Replica {
         }
     }
 
+    pub(super) fn store(&self) -> &Arc<Store> {
+        self.fed.applier.store()
+    }
+
     pub(super) fn state(&self) -> &ShardState {
         self.fed.applier.state()
     }
@@ -63,7 +67,7 @@ impl Replica {
     }
 
     pub(super) fn tidy(&mut self) {
-        if self.fed.applier.store().is_untidy()
+        if self.store().is_untidy()
             && let Err(error) = briefly(|| self.fed.applier.tidy())
         {
             tracing::warn!("{}: cannot tidy rows: {error}", self.shard.name);

@@ -11,13 +11,10 @@ use seiwal_model::shard_call::Order;
 use seiwal_model::{Nonce, Refusal, Signal, TableName};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb::cluster_status_reply::{Live, Status};
+use seiwal_wire::procedure::{FINISHED, UNKNOWN};
 use seiwal_wire::{Class, Exception, HBASE_VERSION, pb};
 
 use super::{Call, Reply, tables};
-
-// The states of a procedure.
-const UNKNOWN: i32 = 0;
-const FINISHED: i32 = 2;
 
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
     let catalog = call.node.routes.load().catalog.clone();
