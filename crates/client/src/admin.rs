@@ -104,9 +104,10 @@ impl Admin {
         Ok(self.ask::<pb::Texts>("ListNamespaces", &pb::Empty {}).await?.values)
     }
 
-    /// Creates an empty one.
-    pub async fn create_namespace(&self, name: &str) -> Result<()> {
-        let namespace = pb::Namespace { name: name.to_owned(), configuration: Vec::new() };
+    /// Creates an empty one. Its tables inherit `seiwal.placement` and `seiwal.degrade` from `configuration`.
+    pub async fn create_namespace(&self, name: &str, configuration: crate::Settings) -> Result<()> {
+        let configuration = configuration.into_iter().map(|(key, value)| pb::Pair { key, value }).collect();
+        let namespace = pb::Namespace { name: name.to_owned(), configuration };
         self.change_one("CreateNamespace", namespace.encode_to_vec()).await
     }
 

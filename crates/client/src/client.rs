@@ -55,8 +55,10 @@ pub(crate) struct Shared {
 #[must_use]
 pub struct Builder {
     clusters: Vec<String>,
-    site: String,
-    is_race: bool,
+    pub(crate) site: String,
+    pub(crate) is_race: bool,
+    #[cfg(feature = "logged")]
+    pub(crate) log: seiwal_log::Options,
 }
 
 impl Builder {
@@ -80,10 +82,17 @@ impl Builder {
         Self { is_race, ..self }
     }
 
+    /// For logged writes to Pulsar: the file with a token, and the one with the PEM certificates to trust.
+    #[cfg(feature = "logged")]
+    pub fn log_credentials(mut self, token: Option<std::path::PathBuf>, ca: Option<std::path::PathBuf>) -> Self {
+        (self.log.token_file, self.log.ca_file) = (token, ca);
+        self
+    }
+
     /// Fails if no cluster answers within five seconds.
     pub async fn connect(self) -> Result<Client> {
         let is_composite = self.clusters.len() > 1;
-        let cluster = |servers: &String| Cluster::new(servers, &self.site, self.is_race, is_composite).map(Arc::new);
+        let cluster = |servers: &String| Cluster::new(servers, &self, is_composite).map(Arc::new);
         let clusters = self.clusters.iter().map(cluster).collect::<Result<Vec<_>>>()?;
         let deadline = Instant::now() + CONNECT_TIMEOUT;
         let found = join_all(clusters.iter().map(|cluster| cluster.identity(deadline))).await;

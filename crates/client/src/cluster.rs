@@ -42,8 +42,10 @@ pub(crate) struct Cluster {
     seeds: Mutex<Arc<[String]>>,
     servers: Mutex<HashMap<String, Arc<Server>>>,
     identity: OnceCell<Identity>,
-    #[cfg(feature = "kafka")]
+    #[cfg(feature = "logged")]
     pub(crate) log: OnceCell<Arc<dyn seiwal_log::Log>>,
+    #[cfg(feature = "logged")]
+    pub(crate) log_options: seiwal_log::Options,
 }
 
 pub(crate) struct Identity {
@@ -71,19 +73,21 @@ fn with_port(server: &str) -> Result<String> {
 }
 
 impl Cluster {
-    pub(crate) fn new(servers: &str, site: &str, is_race: bool, has_partners: bool) -> Result<Self> {
+    pub(crate) fn new(servers: &str, settings: &crate::Builder, has_partners: bool) -> Result<Self> {
         Ok(Self {
             name: servers.to_owned(),
-            site: site.to_owned(),
+            site: settings.site.clone(),
             has_partners,
             nonce_group: fastrand::u64(1..),
             health: Health::default(),
-            hedger: Hedger::new(is_race),
+            hedger: Hedger::new(settings.is_race),
             seeds: Mutex::new(servers.split(',').map(|server| with_port(server.trim())).collect::<Result<_>>()?),
             servers: Mutex::default(),
             identity: OnceCell::new(),
-            #[cfg(feature = "kafka")]
+            #[cfg(feature = "logged")]
             log: OnceCell::new(),
+            #[cfg(feature = "logged")]
+            log_options: settings.log.clone(),
         })
     }
 

@@ -19,7 +19,7 @@ pub enum WriteLevel {
     /// When the shard's owner has applied it.
     Visible,
     /// When the log has it, even if every node is down. Other clients see it some milliseconds later. It takes the
-    /// feature `kafka`, a table with `seiwal.logged`, and puts and deletes that fit in a record; anything else is refused.
+    /// feature `logged`, a table with `seiwal.logged`, and puts and deletes that fit in a record; anything else is refused.
     Logged,
 }
 

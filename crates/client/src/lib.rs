@@ -39,7 +39,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | write while every node is down | [`WriteLevel::Logged`], with the feature `kafka` |
+//! | write while every node is down | [`WriteLevel::Logged`], with the feature `logged` |
 //! | read past a slow or frozen node | a [`ReadLevel`] other than the default |
 //! | read past a slow or frozen cluster | a [composite connection](Builder::cluster) |
 //! | replay a stream without applying anything twice | a [`Source`] |

@@ -6,12 +6,13 @@ use seiwal_mapping::Mapping;
 use seiwal_model::change::Action;
 use seiwal_model::refusal::Kind;
 use seiwal_model::schema::{DEFAULT_NAMESPACE, LOGGED, SYSTEM_NAMESPACE, TOPIC, check_name};
+use seiwal_model::zone::{DEGRADE, PLACEMENT};
 use seiwal_model::{
-    Catalog, Change, CreateTable, Family, FamilyChange, Receipt, Refusal, Region, Schema, Settings, Shard, Table,
-    TableName, TruncateTable, limits, printable,
+    Catalog, Change, CreateTable, Family, FamilyChange, Namespace, Receipt, Refusal, Region, Schema, Settings, Shard,
+    Table, TableName, TruncateTable, Zone, limits, printable,
 };
 
-use crate::{members, placement, shards};
+use crate::{members, placement, shards, sites};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
@@ -58,11 +59,11 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
             if catalog.namespaces.contains_key(&namespace.name) {
                 return Err(Kind::NamespaceExists.because(&namespace.name));
             }
-            catalog.namespaces.insert(namespace.name.clone(), namespace.settings.clone().unwrap_or_default());
+            set_namespace(catalog, namespace)?;
         }
         Action::ModifyNamespace(namespace) => {
             check_namespace(catalog, &namespace.name)?;
-            catalog.namespaces.insert(namespace.name.clone(), namespace.settings.clone().unwrap_or_default());
+            set_namespace(catalog, namespace)?;
         }
         Action::DeleteNamespace(name) => delete_namespace(catalog, name)?,
         Action::CreateTable(create) => create_table(catalog, create, version)?,
@@ -92,7 +93,19 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
         Action::Move(order) => shards::move_to(catalog, order)?,
         Action::Balance(_) => placement::balance(catalog),
         Action::SwitchBalancer(is_on) => catalog.is_balancer_off = !is_on,
+        Action::Stretch(zone) => catalog.sites.clone_from(&zone.sites),
+        Action::SetOutage(outage) => sites::set_outage(catalog, outage)?,
+        Action::EndOutage(site) => sites::end_outage(catalog, site)?,
+        Action::Lead(leaders) => sites::lead(catalog, leaders),
     }
+    Ok(())
+}
+
+fn set_namespace(catalog: &mut Catalog, namespace: &Namespace) -> Result<(), Refusal> {
+    let settings = namespace.settings.clone().unwrap_or_default();
+    let checked = settings.check_own_keys(&[PLACEMENT, DEGRADE]).and_then(|()| settings.zone(&Zone::default()));
+    checked.map_err(|text| Kind::Invalid.because(text))?;
+    catalog.namespaces.insert(namespace.name.clone(), settings);
     Ok(())
 }
 
@@ -135,6 +148,13 @@ impl Editor<'_> {
                 next_family
             });
         }
+        let zone = self.0.zone();
+        if schema.zone(zone).map_err(|text| Kind::Invalid.because(text))? != *zone {
+            return Err(
+                Kind::Invalid.because(format!("{PLACEMENT} and {DEGRADE} are chosen when the table is created"))
+            );
+        }
+        schema.set_zone(zone);
         schema.check().map_err(|text| Kind::Invalid.because(text))?;
         self.check_writers(&schema)?;
         self.0.schema = Some(Schema { table: self.0.schema().table, version, ..schema });
@@ -241,6 +261,9 @@ fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64)
     let id = table.regions.iter().fold(clock, |id, region| id.max(region.id + 1));
     let kept = table.regions.iter().take(if truncate.keep_splits { usize::MAX } else { 1 });
     let regions: Vec<_> = kept.map(|region| Region { start: region.start.clone(), id }).collect();
+    if truncate.shards.iter().any(|shard| shard.zone() != table.zone()) {
+        return Err(Kind::Busy.because("the table has been replaced meanwhile"));
+    }
     let (new, old) = (shards::deal(&truncate.shards, &regions, version)?, take_shards(table));
     table.schema = Some(Schema { table: version, version, ..table.schema().clone() });
     (table.disabled, table.regions, table.shards) = (false, regions, new);

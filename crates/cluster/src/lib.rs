@@ -6,3 +6,4 @@ mod members;
 pub mod ownership;
 mod placement;
 mod shards;
+pub mod sites;

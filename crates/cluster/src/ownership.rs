@@ -160,6 +160,15 @@ impl Holders {
         ahead.find(is_fit).map(|holder| holder.node)
     }
 
+    /// The furthest position that the nodes which have flushed it hold well enough, as `is_enough` judges them.
+    pub fn flushed_by(&self, is_enough: impl Fn(Vec<u64>) -> bool) -> Option<u128> {
+        let durable = |holder: &Holder| holder.position(|report| report.durable);
+        let reach = |position| {
+            self.0.iter().filter(|holder| durable(holder) >= Some(position)).map(|holder| holder.node).collect()
+        };
+        self.0.iter().filter_map(durable).filter(|&position| is_enough(reach(position))).max()
+    }
+
     /// The first position that some replica still needs. With `is_checkpointed`, those that are away or faulty do not
     /// count: they can start from the checkpoint.
     pub fn needed_from(&self, is_checkpointed: bool) -> Option<u128> {

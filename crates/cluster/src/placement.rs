@@ -1,11 +1,12 @@
 //! Which nodes should hold each shard. It is part of the state machine, so every node comes to the same answer.
 //!
-//! In order of importance: a shard's replicas are in different sites, each table is spread evenly over the nodes, and
+//! A shard's replicas stay in its zone, apart from one in each of its read sites. Then, in order of importance: they are
+//! in different sites, the owner is beside the partition's leader, each table is spread evenly over the nodes, and
 //! so are all tables together. A node keeps a replica that it has lost here until the new ones are ready.
 
 use std::collections::BTreeMap;
 
-use seiwal_model::{Catalog, Member, Shard};
+use seiwal_model::{Catalog, Member, Shard, Table};
 
 type Members = BTreeMap<u64, Member>;
 
@@ -57,6 +58,11 @@ fn is_up(members: &Members, node: u64) -> bool {
     members.get(&node).is_some_and(|member| !member.is_down)
 }
 
+/// Whether the node is outside the site where a partition is known to be led.
+fn is_far(members: &Members, leader_site: &str, node: u64) -> bool {
+    !leader_site.is_empty() && members.get(&node).is_none_or(|member| member.site != leader_site)
+}
+
 /// How many of `replicas`, other than `except`, are in the site of `node`.
 fn neighbours(members: &Members, replicas: &[u64], except: u64, node: u64) -> usize {
     let site = |node: u64| members.get(&node).map(|member| &member.site);
@@ -67,28 +73,48 @@ fn tally(catalog: &Catalog, depth: usize) -> Tally {
     Tally::of(catalog.shards().map(|(_, shard)| shard), depth)
 }
 
+/// The members that may own a table's shards.
+fn members_of(catalog_members: &Members, table: &Table) -> Members {
+    let admitted = catalog_members.iter().filter(|(_, member)| table.zone().admits(&member.site));
+    admitted.map(|(&node, member)| (node, member.clone())).collect()
+}
+
 /// Gives each shard the number of replicas that its table asks for. Replicas that are down count, unless all are.
 pub(crate) fn repair(catalog: &mut Catalog) {
     let (mut all_owners, mut all_replicas) = (tally(catalog, 1), tally(catalog, usize::MAX));
-    let members = &catalog.members;
     for table in catalog.tables.values_mut() {
-        let wanted = table.schema().replicas();
+        let (members, read_sites) =
+            (&members_of(&catalog.members, table), table.schema().read_sites().unwrap_or_default());
+        let wanted = table.schema().replicas().max(table.zone().sites.len());
         let mut owners = Load { table: Tally::of(&table.shards, 1), all: &mut all_owners };
         let mut load = Load { table: Tally::of(&table.shards, usize::MAX), all: &mut all_replicas };
-        for Shard { replicas, .. } in &mut table.shards {
-            replicas.retain(|node| members.contains_key(node));
+        for Shard { replicas, leader_site, .. } in &mut table.shards {
+            let outsiders: Vec<_> = replicas.extract_if(.., |node| !members.contains_key(node)).collect();
             let first_up = replicas.iter().position(|&node| is_up(members, node));
             replicas.truncate(first_up.map_or(usize::MAX, |first| wanted.max(first + 1)));
             while replicas.len() < wanted || !replicas.iter().any(|&node| is_up(members, node)) {
                 let is_owner = replicas.is_empty();
                 let free = members.keys().copied().filter(|&node| is_up(members, node) && !replicas.contains(&node));
                 let cost = |&node: &u64| {
-                    (neighbours(members, replicas, node, node), is_owner.then(|| owners.get(node)), load.get(node))
+                    let as_owner = is_owner.then(|| (is_far(members, leader_site, node), owners.get(node)));
+                    (neighbours(members, replicas, node, node), as_owner, load.get(node))
                 };
                 let Some(node) = free.min_by_key(cost) else { break };
                 replicas.push(node);
                 load.add(node, 1);
                 owners.add(node, is_owner.into());
+            }
+            for site in &read_sites {
+                let there = catalog
+                    .members
+                    .iter()
+                    .filter(|(node, member)| member.site == *site && (!member.is_down || outsiders.contains(node)));
+                if let Some(node) =
+                    there.map(|(&node, _)| node).min_by_key(|&node| (!outsiders.contains(&node), load.get(node)))
+                {
+                    replicas.push(node);
+                    load.add(node, (!outsiders.contains(&node)).into());
+                }
             }
         }
         // A child that has no checkpoint yet is rebuilt from its parent, on the same node.
@@ -102,27 +128,31 @@ pub(crate) fn repair(catalog: &mut Catalog) {
     }
 }
 
-/// Moves replicas and then ownership for as long as that evens things out.
+/// Moves replicas and then ownership for as long as that evens things out. With the balancer off it still keeps placed
+/// tables spread over their sites.
 pub(crate) fn balance(catalog: &mut Catalog) {
     repair(catalog);
-    if catalog.is_balancer_off {
-        return;
-    }
     while improve(catalog, usize::MAX, move_replica) {}
     while improve(catalog, 1, move_owner) {}
 }
 
 /// Changes a shard's replicas, and returns the nodes from and to which load went.
-type Step = fn(&Members, &mut [u64], &Load<'_>) -> Option<(u64, u64)>;
+type Step = fn(&Members, &mut Shard, &Load<'_>) -> Option<(u64, u64)>;
 
 /// Tries `step` on every shard that may move, and says whether any did.
 fn improve(catalog: &mut Catalog, depth: usize, step: Step) -> bool {
-    let (mut all, mut has_moved) = (tally(catalog, depth), false);
-    for table in catalog.tables.values_mut() {
-        let mut load = Load { table: Tally::of(&table.shards, depth), all: &mut all };
+    let (mut all, mut has_moved, is_frozen) = (tally(catalog, depth), false, catalog.is_balancer_off);
+    for table in catalog.tables.values_mut().filter(|table| !is_frozen || table.zone().is_sync()) {
+        let members = members_of(&catalog.members, table);
+        // Where all loads are alike, no move evens them out.
+        let (mut load, mut flat) = (Load { table: Tally::of(&table.shards, depth), all: &mut all }, Tally::default());
+        let flat = Load { table: Tally::default(), all: &mut flat };
         for at in 0..table.shards.len() {
-            if !table.is_splitting(&table.shards[at])
-                && let Some((from, to)) = step(&catalog.members, &mut table.shards[at].replicas, &load)
+            // A stretched shard's parent stays until the shard is in two sites, so that move cannot wait for it.
+            let (shard, is_splitting) = (&table.shards[at], table.is_splitting(&table.shards[at]));
+            if (!is_splitting || (shard.zone().is_sync() && shard.children.is_empty()))
+                && let Some((from, to)) =
+                    step(&members, &mut table.shards[at], if is_frozen || is_splitting { &flat } else { &load })
             {
                 load.add(from, -1);
                 load.add(to, 1);
@@ -133,7 +163,7 @@ fn improve(catalog: &mut Catalog, depth: usize, step: Step) -> bool {
     has_moved
 }
 
-fn move_replica(members: &Members, replicas: &mut [u64], load: &Load<'_>) -> Option<(u64, u64)> {
+fn move_replica(members: &Members, Shard { replicas, .. }: &mut Shard, load: &Load<'_>) -> Option<(u64, u64)> {
     let (at, to) = (0..replicas.len()).rev().filter(|&at| is_up(members, replicas[at])).find_map(|at| {
         let from = replicas[at];
         let crowd = |node| neighbours(members, replicas, from, node);
@@ -144,10 +174,17 @@ fn move_replica(members: &Members, replicas: &mut [u64], load: &Load<'_>) -> Opt
     Some((std::mem::replace(&mut replicas[at], to), to))
 }
 
-fn move_owner(members: &Members, replicas: &mut [u64], load: &Load<'_>) -> Option<(u64, u64)> {
+fn move_owner(
+    members: &Members,
+    Shard { replicas, leader_site, .. }: &mut Shard,
+    load: &Load<'_>,
+) -> Option<(u64, u64)> {
     let from = replicas.first().copied().filter(|&node| is_up(members, node))?;
-    let at = (1..replicas.len()).filter(|&at| is_up(members, replicas[at])).min_by_key(|&at| load.get(replicas[at]))?;
-    let to = Some(replicas[at]).filter(|&to| load.evens_out(from, to))?;
+    let far = |node| is_far(members, leader_site, node);
+    let others = (1..replicas.len()).filter(|&at| is_up(members, replicas[at]));
+    let at = others.min_by_key(|&at| (far(replicas[at]), load.get(replicas[at])))?;
+    let to =
+        Some(replicas[at]).filter(|&to| if far(to) == far(from) { load.evens_out(from, to) } else { far(from) })?;
     replicas.swap(0, at);
     Some((from, to))
 }

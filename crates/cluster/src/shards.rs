@@ -103,12 +103,15 @@ pub(crate) fn retire_parent(catalog: &mut Catalog, id: u64) -> Result<(), Refusa
 
 /// The node becomes the first replica. If it held none, it takes the place of the one that was first.
 pub(crate) fn move_to(catalog: &mut Catalog, order: &Move) -> Result<(), Refusal> {
-    let up: Vec<_> = catalog.up_members().collect();
+    let zone = find(catalog, order.shard)?.0.zone().clone();
+    let up: Vec<_> = catalog.up_members_in(&zone).collect();
     let (table, at) = find_settled(catalog, order.shard)?;
     let replicas = &mut table.shards[at].replicas;
     let is_wanted = |node: &u64| if order.node == 0 { Some(node) != replicas.first() } else { *node == order.node };
     let node = replicas.iter().chain(&up).copied().find(|node| is_wanted(node) && up.contains(node));
-    let node = node.ok_or_else(|| Kind::Constraint.because("there is no such node to move the shard to"))?;
+    let node = node.ok_or_else(|| {
+        Kind::Constraint.because(format!("there is no such node to move the shard to, given its placement ({zone})"))
+    })?;
     if !replicas.is_empty() {
         replicas.remove(replicas.iter().position(|&other| other == node).unwrap_or(0));
     }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use seiwal_cluster::catalog;
+use seiwal_cluster::ownership::{Holder, Holders};
 use seiwal_model::change::Action;
 use seiwal_model::{
-    Catalog, Change, CreateTable, Family, Member, Move, NodeChange, Refusal, Schema, Setting, Settings, Shard, Signal,
-    TableName,
+    Catalog, Change, CreateTable, Family, Leaders, Member, Move, NodeChange, Outage, Refusal, Report, Schema, Setting,
+    Settings, Shard, Signal, TableName, Zone,
 };
 
 struct History {
@@ -39,7 +40,14 @@ impl History {
     }
 
     fn create(&mut self, shards: u8, replicas: usize) {
-        let attributes = vec![Setting { key: "REPLICAS".into(), value: replicas.to_string().into() }];
+        self.create_in("", "", shards, replicas);
+    }
+
+    /// Each letter is a site. Partitions are led in the last.
+    fn create_in(&mut self, sites: &str, read_site: &str, shards: u8, replicas: usize) {
+        let zone = Zone { sites: sites.chars().map(String::from).collect(), is_automatic: false };
+        let attributes = [("REPLICAS", replicas.to_string()), ("seiwal.read-sites", read_site.to_owned())];
+        let attributes = attributes.map(|(key, value)| Setting { key: key.into(), value: value.into() }).into();
         let schema = Schema {
             name: Some(TableName::parse(&format!("t{}", self.last_id))),
             families: vec![Family { name: "f".into(), ..Family::default() }],
@@ -47,7 +55,9 @@ impl History {
             ..Schema::default()
         };
         let splits = (1..shards).map(|index| vec![index * 20].into()).collect();
-        let shards = (0..shards).map(|_| self.shard(b"")).collect();
+        let leader_site = zone.sites.last().cloned().unwrap_or_default();
+        let placed = |shard| Shard { zone: Some(zone.clone()), leader_site: leader_site.clone(), ..shard };
+        let shards = (0..shards).map(|_| placed(self.shard(b""))).collect();
         self.apply(Action::CreateTable(CreateTable { schema: Some(schema), splits, shards })).unwrap();
     }
 
@@ -61,8 +71,15 @@ impl History {
     }
 
     fn check(&self) {
-        let up: BTreeSet<_> = self.catalog.up_members().collect();
         for (table, shard) in self.catalog.shards() {
+            let up: BTreeSet<_> = self.catalog.up_members_in(shard.zone()).collect();
+            let outside = shard
+                .replicas
+                .iter()
+                .map(|node| &self.catalog.members[node].site)
+                .filter(|site| !shard.zone().admits(site));
+            let (outside, read_sites) = (outside.cloned().collect::<Vec<_>>(), table.schema().read_sites().unwrap());
+            assert!(outside.is_empty() || outside == read_sites, "{shard:?} has left its sites");
             let replicas: BTreeSet<_> = shard.replicas.iter().copied().collect();
             assert_eq!(replicas.len(), shard.replicas.len(), "a node holds {shard:?} twice");
             assert!(replicas.iter().all(|node| self.catalog.members.contains_key(node)));
@@ -90,13 +107,22 @@ fn every_shard_stays_placed() {
                     continue;
                 }
                 2 => {
-                    history.create(rng.u8(1..5), rng.usize(1..4));
+                    let (sites, read_site) =
+                        rng.choice([("", ""), ("a", ""), ("a", "b"), ("ab", ""), ("abc", "")]).unwrap();
+                    history.create_in(sites, read_site, rng.u8(1..5), rng.usize(1..4));
                     continue;
                 }
                 3 => Action::MarkDown(history.about(node)),
                 4 => Action::Remove(history.about(node)),
                 5 => {
-                    let children = vec![history.shard(b""), history.shard(&[rng.u8(..100)])];
+                    let zone = history
+                        .catalog
+                        .shards()
+                        .find(|(_, shard)| shard.id == id)
+                        .and_then(|(_, shard)| shard.zone.clone());
+                    let children = [&b""[..], &[rng.u8(..100)]]
+                        .map(|start| Shard { zone: zone.clone(), ..history.shard(start) })
+                        .into();
                     Action::BeginSplit(Shard { id, children, ..Shard::default() })
                 }
                 6 => Action::FinishSplit(id),
@@ -144,6 +170,49 @@ fn replicas_go_to_different_sites_as_soon_as_there_are_two() {
     history.join(4, 4, "b");
     history.create(4, 2);
     assert!(history.catalog.shards().all(|(_, shard)| shard.replicas.contains(&4)));
+}
+
+#[test]
+fn a_stretched_shard_reaches_its_second_site_even_in_a_split_and_is_owned_where_it_is_led() {
+    let mut history = History::new();
+    (1..=2).for_each(|node| history.join(node, node as u32, "a"));
+    history.create_in("ab", "", 1, 2);
+    history.apply(Action::SwitchBalancer(false)).unwrap();
+    let parent = history.catalog.shards().next().unwrap().1.clone();
+    let child =
+        |history: &mut History, start| Shard { partition: 9, zone: parent.zone.clone(), ..history.shard(start) };
+    let children = vec![child(&mut history, b""), child(&mut history, b"m")];
+    history.apply(Action::BeginSplit(Shard { id: parent.id, children, ..Shard::default() })).unwrap();
+    history.apply(Action::FinishSplit(parent.id)).unwrap();
+    history.join(3, 3, "b");
+    for (site, is_owned_in_b) in [("b", true), ("a", false)] {
+        history.apply(Action::Lead(Leaders { sites: [(9, site.to_owned())].into() })).unwrap();
+        for (_, shard) in history.catalog.shards() {
+            assert_eq!(shard.replicas.iter().position(|&node| node == 3), Some(usize::from(!is_owned_in_b)));
+        }
+    }
+}
+
+#[test]
+fn a_stretched_log_is_trimmed_only_behind_two_sites_unless_it_is_degraded() {
+    let mut history = History::new();
+    [(1, "a"), (2, "a"), (3, "b")].into_iter().for_each(|(node, site)| history.join(node, node as u32, site));
+    let zone = Zone { sites: vec!["a".to_owned(), "b".to_owned()], is_automatic: false };
+    let limit = |history: &History, flushed: &[u128]| {
+        let holder = |(node, &at): (u64, &u128)| Holder {
+            node,
+            report: Some(Report { durable: Some(at.into()), ..Report::default() }),
+            ..Holder::default()
+        };
+        Holders((1..).zip(flushed).map(holder).collect()).flushed_by(|nodes| history.catalog.is_safe_on(&zone, nodes))
+    };
+    assert_eq!([&[9, 8, 5][..], &[4, 8, 9], &[9, 8]].map(|flushed| limit(&history, flushed)), [Some(5), Some(8), None]);
+    let outage = Outage { site: "b".to_owned(), is_for_all: true, is_ending: false };
+    history.apply(Action::SetOutage(outage.clone())).unwrap();
+    assert_eq!(limit(&history, &[9, 8]), Some(9));
+    history.apply(Action::SetOutage(Outage { site: "a".to_owned(), ..outage.clone() })).unwrap_err();
+    history.apply(Action::SetOutage(Outage { is_ending: true, ..outage })).unwrap();
+    assert_eq!(limit(&history, &[9, 8]), None);
 }
 
 #[test]

@@ -19,6 +19,14 @@ pub(crate) fn check_name(name: &str) -> Result<(), Error> {
     )))
 }
 
+/// Whether the text is `HOST:PORT`.
+pub(crate) fn is_address(text: &str) -> bool {
+    let is_host =
+        |host: &str| !host.is_empty() && host.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:[]".contains(&b));
+    let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
+    text.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && is_port(port))
+}
+
 pub(crate) fn check_size(name: &str, record: &[u8], limit: usize) -> Result<(), AppendError> {
     if record.len() <= limit {
         return Ok(());
@@ -72,15 +80,16 @@ pub(crate) fn position(offset: u64) -> Position {
 /// A *stretch* is a backend's name for a time during which the log cannot have lost its tail.
 #[derive(Default)]
 pub(crate) struct Chain {
-    last: Mutex<Option<(u64, u64)>>,
+    last: Mutex<Option<(u64, u128)>>,
 }
 
 impl Chain {
-    /// Takes the outcome of an append, as a stretch and an offset, just before the caller sees it.
-    pub(crate) fn extend(&self, outcome: Result<(u64, u64), AppendError>) -> Result<Appended, AppendError> {
+    /// Takes the outcome of an append, as a stretch and a position, just before the caller sees it.
+    pub(crate) fn extend(&self, outcome: Result<(u64, impl Into<u128>), AppendError>) -> Result<Appended, AppendError> {
+        let outcome = outcome.map(|(stretch, position)| (stretch, position.into()));
         let last = std::mem::replace(&mut *self.last.lock(), outcome.as_ref().ok().copied());
-        let (stretch, offset) = outcome?;
-        let follows = offset.checked_sub(1).filter(|&before| last == Some((stretch, before)));
-        Ok(Appended { position: position(offset), follows: follows.map(position) })
+        let (stretch, position) = outcome?;
+        let follows = position.checked_sub(1).filter(|&before| last == Some((stretch, before)));
+        Ok(Appended { position: Position(position), follows: follows.map(Position) })
     }
 }

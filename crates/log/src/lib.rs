@@ -6,9 +6,12 @@ mod contract;
 mod embedded;
 mod events;
 mod kafka;
+mod pulsar;
+mod sites;
 mod task;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,14 +20,20 @@ use bytes::Bytes;
 pub use embedded::{EmbeddedLog, EmbeddedOptions};
 pub use events::{Event, Events, Polled, Survey};
 pub use kafka::KafkaLog;
+pub use pulsar::PulsarLog;
+pub use sites::{Copies, Deployment, Sites, Voter, unless_missing};
 
 /// A place in a partition. Positions are ordered, but neither dense nor comparable across incarnations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(pub u128);
 
+/// Pulsar's are shown as it shows them, by ledger and entry.
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match self.0 >> 64 {
+            0 => self.0.fmt(f),
+            ledger => write!(f, "{ledger}:{}", self.0 as u64),
+        }
     }
 }
 
@@ -78,7 +87,7 @@ pub struct Appended {
 /// The extent of a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
-    /// The newest position that trimming has removed.
+    /// The newest position that trimming has let go of. It need not be that of a record.
     pub trimmed: Option<Position>,
     /// The position of the newest record, even if it has been trimmed.
     pub last: Option<Position>,
@@ -89,8 +98,8 @@ pub struct Bounds {
 pub struct Entry {
     pub position: Position,
     pub bytes: Bytes,
-    /// When the log took it, in milliseconds since 1970 by the log's own clock. A log that others can append to says so,
-    /// and says the same to every reader.
+    /// When the log took it, in milliseconds since 1970 by the log's own clock. A log that says so says the
+    /// same to every reader.
     pub time_ms: Option<u64>,
 }
 
@@ -101,6 +110,16 @@ pub struct Entry {
 pub trait Log: Send + Sync {
     /// Whether no other process can append to this log while this one has it open. An owner then needs no lease.
     fn is_exclusive(&self) -> bool;
+
+    /// The same log, for the partitions whose copies are all in `sites`: in one site, or acknowledged by two of several.
+    /// With none, they go wherever the log puts them. A partition must be opened in the zone that created it, and the
+    /// partitions of one zone are [degraded](Sites::degrade) together.
+    fn zone(self: Arc<Self>, name: &str, sites: &[String]) -> Arc<dyn Log>;
+
+    /// `None` for a log that knows no sites, whose zones are all the same.
+    fn sites(&self) -> Option<&dyn Sites> {
+        None
+    }
 
     /// Opens a partition, first creating it with safe settings if there is none.
     async fn create(&self, name: &str) -> Result<Arc<dyn Partition>, Error>;
@@ -122,10 +141,28 @@ pub trait Log: Send + Sync {
     }
 }
 
-/// Connects to the brokers that a URL names, as `kafka://HOST:PORT[,HOST:PORT]`.
-pub async fn connect(url: &str) -> Result<Arc<dyn Log>, Error> {
-    let unknown = || Error::Invalid(format!("{url:?} is not kafka://HOST:PORT[,HOST:PORT]"));
-    Ok(Arc::new(KafkaLog::connect(url.strip_prefix("kafka://").ok_or_else(unknown)?).await?))
+/// The forms of URL that [`connect`] takes.
+pub const URL_FORMS: &str =
+    "kafka://HOST:PORT[,HOST:PORT] or pulsar[+ssl]://HOST:PORT[,HOST:PORT][/TENANT][?admin=HOST:PORT]";
+
+/// What one process needs beside the URL, which all share.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// It reads from brokers in this site, where the log can do that.
+    pub site: String,
+    /// Holds a token for Pulsar. It is read for each new connection and request, so it can be replaced.
+    pub token_file: Option<PathBuf>,
+    /// The PEM certificates to trust for Pulsar, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+/// Connects to the brokers that a [URL](URL_FORMS) names.
+pub async fn connect(url: &str, options: &Options) -> Result<Arc<dyn Log>, Error> {
+    match url.split_once("://") {
+        Some(("kafka", brokers)) => Ok(Arc::new(KafkaLog::connect(brokers, options).await?)),
+        Some(("pulsar" | "pulsar+ssl", _)) => Ok(Arc::new(PulsarLog::connect(url, options).await?)),
+        _ => Err(Error::Invalid(format!("{url:?} is not {URL_FORMS}"))),
+    }
 }
 
 /// A totally ordered sequence of records.
@@ -163,7 +200,8 @@ pub trait Partition: Send + Sync {
 #[async_trait]
 pub trait Reader: Send {
     /// The next record, waiting for one if need be; dropping the future loses none. A reader never skips: if it starts
-    /// at or falls behind a trimmed position, it fails with [`Error::OutOfRange`], here or when it is opened.
+    /// at a trimmed position, or the log drops a record before it gets there, it fails with [`Error::OutOfRange`], here
+    /// or when it is opened.
     async fn next(&mut self) -> Result<Entry, Error>;
 
     /// In a hurry, it fetches each record as soon as there is one, where otherwise it may let them gather.

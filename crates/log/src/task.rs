@@ -1,6 +1,35 @@
-//! Keeps blocking calls off the async runtime's threads.
+//! Repeats calls, and keeps blocking ones off the async runtime's threads.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
 
 use crate::Error;
+
+/// How long a call to a broker keeps trying.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Repeats `attempt` while the log is unavailable, for up to [`PATIENCE`]. `explain` puts a cause in context.
+pub(crate) async fn persist<T, F: Future<Output = Result<T, Error>>>(
+    explain: impl Fn(&str) -> String,
+    attempt: impl Fn() -> F,
+) -> Result<T, Error> {
+    let mut cause = String::new();
+    let attempts = async {
+        let mut pause = Duration::from_millis(5);
+        loop {
+            match attempt().await {
+                Err(Error::Unavailable(latest)) => cause = latest,
+                Err(Error::Invalid(cause)) => return Err(Error::Invalid(explain(&cause))),
+                outcome => return outcome,
+            }
+            sleep(pause).await;
+            pause = Duration::from_millis(250).min(pause * 2);
+        }
+    };
+    let outcome = timeout(PATIENCE, attempts).await;
+    outcome.unwrap_or_else(|_| Err(Error::Unavailable(explain(if cause.is_empty() { "no answer" } else { &cause }))))
+}
 
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,

@@ -3,12 +3,25 @@
 use std::fmt;
 
 use crate::refusal::Kind;
-use crate::{Catalog, Liveness, Member, Refusal, Rows, Schema, Shard, Table};
+use crate::{Catalog, Liveness, Member, Refusal, Rows, Schema, Shard, Table, Zone};
+
+static ANYWHERE: Zone = Zone { sites: Vec::new(), is_automatic: false };
 
 impl Catalog {
     /// Every shard that serves rows, with its table.
     pub fn shards(&self) -> impl Iterator<Item = (&Table, &Shard)> {
         self.tables.values().flat_map(|table| table.shards.iter().map(move |shard| (table, shard)))
+    }
+
+    /// Those, their parents, and the children that a split has named.
+    pub fn shards_with_partitions(&self) -> impl Iterator<Item = &Shard> {
+        let shards = self.tables.values().flat_map(|table| table.shards.iter().chain(&table.parents));
+        shards.flat_map(|shard| shard.children.iter().chain([shard]))
+    }
+
+    /// Those of the [up members](Self::up_members) that are in a zone.
+    pub fn up_members_in(&self, zone: &Zone) -> impl Iterator<Item = u64> {
+        self.up_members().filter(|node| zone.admits(&self.members[node].site))
     }
 
     /// The ids of the members that are not marked down.
@@ -23,6 +36,11 @@ impl Table {
         self.schema.as_ref().unwrap_or(&NONE)
     }
 
+    /// That of all its shards.
+    pub fn zone(&self) -> &Zone {
+        self.shards.first().map_or(&ANYWHERE, Shard::zone)
+    }
+
     pub fn shard_at(&self, row: &[u8]) -> Option<&Shard> {
         self.shards[..self.shards.partition_point(|shard| *shard.start <= *row)].last()
     }
@@ -34,6 +52,10 @@ impl Table {
 }
 
 impl Shard {
+    pub fn zone(&self) -> &Zone {
+        self.zone.as_ref().unwrap_or(&ANYWHERE)
+    }
+
     pub fn rows(&self) -> Rows {
         Rows { start: self.start.clone(), end: self.end.clone() }
     }

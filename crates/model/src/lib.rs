@@ -11,6 +11,7 @@ pub mod row;
 pub mod schema;
 mod stamp;
 mod token;
+pub mod zone;
 
 pub use generated::*;
 pub use stamp::Stamp;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use bytes::Bytes;
 
+use crate::zone::{DEGRADE, PLACEMENT, READ_SITES};
 use crate::{Family, Rules, Schema, Setting, Settings, TableName, limits, printable};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
@@ -15,6 +16,9 @@ pub const SYSTEM_NAMESPACE: &str = "hbase";
 pub const LOGGED: &str = "seiwal.logged";
 /// The table attribute that maps a topic's events to its rows.
 pub const TOPIC: &str = "seiwal.topic";
+
+/// All table attributes that are Seiwal's own.
+const OWN_ATTRIBUTES: [&str; 5] = [LOGGED, TOPIC, PLACEMENT, DEGRADE, READ_SITES];
 
 const DELETE_WINDOW_MS: u64 = 7 * 24 * 3600 * 1000;
 const DEFAULT_REPLICAS: u64 = 2;
@@ -78,6 +82,17 @@ impl Settings {
 
     pub fn is(&self, key: &str, value: &str) -> bool {
         self.attribute(key).is_some_and(|found| found.eq_ignore_ascii_case(value.as_bytes()))
+    }
+
+    /// Refuses a key that looks like Seiwal's and is not known, since it is likely to be a typo.
+    pub fn check_own_keys(&self, known: &[&str]) -> Result<(), String> {
+        let mut keys = self.attributes.iter().chain(&self.configuration).map(|setting| &setting.key);
+        match keys
+            .find(|key| key.to_ascii_lowercase().starts_with(b"seiwal.") && !known.iter().any(|known| key == known))
+        {
+            Some(key) => Err(format!("there is no attribute {}, only {}", printable(key), known.join(", "))),
+            None => Ok(()),
+        }
     }
 
     fn number<N: FromStr>(&self, key: &str) -> Result<N, String> {
@@ -190,10 +205,9 @@ impl Schema {
             if key == LOGGED && !["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes())) {
                 return Err(format!("{LOGGED} must be true or false, not '{}'", printable(value)));
             }
-            if key.to_ascii_lowercase().starts_with(b"seiwal.") && key != LOGGED && key != TOPIC {
-                return Err(format!("there is no attribute {}, only {LOGGED} and {TOPIC}", printable(key)));
-            }
         }
+        self.settings.iter().try_for_each(|settings| settings.check_own_keys(&OWN_ATTRIBUTES))?;
+        self.check_sites()?;
         if self.allows_logged() && self.mapping().is_some() {
             return Err(format!("a table over a topic takes no other writes, so it cannot have {LOGGED}"));
         }

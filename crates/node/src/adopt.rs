@@ -37,7 +37,7 @@ pub async fn adopt(
         other => other?,
     };
     let catalog = control.catalog().clone();
-    let context = Context::new(config, dir, surroundings, &catalog.cluster_id);
+    let context = Arc::new(Context::new(config, dir, surroundings, &catalog.cluster_id));
     for (table, shard) in catalog.shards() {
         let name = format!("table {}", table.schema().table_name());
         let is_forced = forced.iter().any(|forced| TableName::parse(forced) == table.schema().table_name());
@@ -49,7 +49,7 @@ pub async fn adopt(
 
 /// Returns what it did and what was wrong, if anything was.
 async fn adopt_shard(
-    context: &Context,
+    context: &Arc<Context>,
     control: &mut Control,
     shard: &Shard,
     is_forced: bool,
@@ -60,9 +60,9 @@ async fn adopt_shard(
         None if shard.replicas == [me] && context.checkpoints.is_none() => empty.path().to_owned(),
         None => return Ok(None),
     };
-    let partition = context.log.create(&context.config.shard_partition(shard.partition)).await?;
-    let mut follower =
-        Follower::new(partition, Fed::new(Applier::open(&context.engine, &path, shard)?, context.log.clone()));
+    let partition = context.log_of(shard).create(&context.config.shard_partition(shard.partition)).await?;
+    let fed = Fed::new(Applier::open(&context.engine, &path, shard)?, context, partition.clone());
+    let mut follower = Follower::new(partition, fed);
     let Err(fault) = follower.catch_up().await else { return Ok(None) };
     let Fault::Mismatch(cause) = fault else { return Err(fault) };
     if follower.is_overtaken && is_restorable(context, shard, &follower).await? {

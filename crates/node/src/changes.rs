@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use seiwal_mapping::Mapping;
 use seiwal_model::change::Action;
 use seiwal_model::refusal::Kind;
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Catalog, CreateTable, Nonce, Shard, Signal, SyncCall};
+use seiwal_model::{Catalog, CreateTable, Nonce, Shard, Signal, SyncCall, Zone};
 use seiwal_wire::frame::Payload;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::control::Verdict;
 use crate::follower::incarnation_bytes;
 use crate::reconcile::Proposal;
+use crate::sites::check_copies;
 use crate::{Fault, Node};
 
 /// How long a start or a change of the catalog waits for shards. Requests to them wait on their own account.
@@ -66,16 +67,27 @@ impl Node {
                 Err(error) => return Err(error.into()),
             }
         }
+        let zone = self.zone_for(&mut action).await?;
         // Partitions come first, so that a shard that exists always has a log.
-        let shards = new_shards(&self.routes.load().catalog, &mut action);
-        try_join_all(shards.iter_mut().map(|shard| self.create_partition(shard))).await?;
-        let created = shards.to_vec();
-        // After a fault the record may yet land, so its partitions stay.
-        let verdict = self.propose(nonce, action).await?;
-        let routes = self.routes.load_full();
-        for shard in created.iter().filter(|shard| !uses_partition(&routes.catalog, shard.partition)) {
-            self.context.log.delete(&self.context.config.shard_partition(shard.partition)).await?;
+        let catalog = self.routes.load().catalog.clone();
+        let shards = new_shards(&catalog, &mut action, &zone);
+        if shards.iter().any(|shard| shard.partition == 0) {
+            self.check_zone(&catalog, &zone)?;
         }
+        let made = join_all(shards.iter_mut().map(|shard| self.create_partition(shard, &zone))).await;
+        let created = shards.to_vec();
+        let verdict = match made.into_iter().collect::<Result<(), _>>() {
+            // After a fault the record may yet land, so its partitions stay.
+            Ok(()) => Ok(self.propose(nonce, action).await?),
+            Err(fault) => Err(fault),
+        };
+        let routes = self.routes.load_full();
+        for shard in
+            created.iter().filter(|shard| shard.partition != 0 && !uses_partition(&routes.catalog, shard.partition))
+        {
+            self.context.log_of(shard).delete(&self.context.config.shard_partition(shard.partition)).await?;
+        }
+        let verdict = verdict?;
         let Ok(version) = verdict else { return Ok(verdict) };
 
         let deadline = Instant::now() + SHARD_PATIENCE;
@@ -94,13 +106,33 @@ impl Node {
         join_all(self.context.peers.up().iter().map(|peer| peer.call("Sync", call.clone(), true, deadline))).await;
     }
 
+    /// The zone of the shards that `action` brings into being.
+    async fn zone_for(&self, action: &mut Action) -> Result<Zone, Fault> {
+        let catalog = self.routes.load().catalog.clone();
+        let table = match action {
+            Action::CreateTable(create) => return self.place_table(create.schema.get_or_insert_default()).await,
+            Action::TruncateTable(truncate) => {
+                truncate.table.as_ref().and_then(|name| catalog.tables.get(&name.full()))
+            }
+            Action::BeginSplit(parent) => {
+                catalog.shards().find(|(_, shard)| shard.id == parent.id).map(|(table, _)| table)
+            }
+            _ => None,
+        };
+        Ok(table.map(|table| table.zone().clone()).unwrap_or_default())
+    }
+
     /// Gives it an id, and a partition unless it shares its parent's.
-    async fn create_partition(&self, shard: &mut Shard) -> Result<(), Fault> {
-        shard.id = fastrand::u64(1..);
+    async fn create_partition(&self, shard: &mut Shard, zone: &Zone) -> Result<(), Fault> {
+        (shard.id, shard.zone) = (fastrand::u64(1..), Some(zone.clone()));
         if shard.partition == 0 {
-            let partition = self.context.log.create(&self.context.config.shard_partition(shard.id)).await?;
+            let partition = self.context.log_of(shard).create(&self.context.config.shard_partition(shard.id)).await?;
             (shard.partition, shard.incarnation) = (shard.id, incarnation_bytes(&*partition));
         }
+        shard.leader_site = check_copies(&self.context, shard).await.or_else(|fault| {
+            // A partition that is shared has been judged already, and may be degraded.
+            if shard.partition == shard.id { Err(fault.of("the new shard")) } else { Ok(String::new()) }
+        })?;
         Ok(())
     }
 
@@ -109,7 +141,7 @@ impl Node {
         let (catalog, context) = (self.routes.load().catalog.clone(), &self.context);
         for shard in &catalog.unswept {
             if !uses_partition(&catalog, shard.partition) {
-                context.log.delete(&context.config.shard_partition(shard.partition)).await?;
+                context.log_of(shard).delete(&context.config.shard_partition(shard.partition)).await?;
             }
             if let Some(store) = &context.checkpoints {
                 store.remove(shard.id).await?;
@@ -120,8 +152,8 @@ impl Node {
     }
 }
 
-/// The shards that `action` brings into being. A table gets one for each node, but no more than it has regions.
-fn new_shards<'a>(catalog: &Catalog, action: &'a mut Action) -> &'a mut [Shard] {
+/// The shards that `action` brings into being. A table gets one for each node of its zone, but no more than it has regions.
+fn new_shards<'a>(catalog: &Catalog, action: &'a mut Action, zone: &Zone) -> &'a mut [Shard] {
     let (shards, regions) = match action {
         Action::CreateTable(create) => (&mut create.shards, create.splits.len() + 1),
         Action::TruncateTable(truncate) => {
@@ -131,11 +163,10 @@ fn new_shards<'a>(catalog: &Catalog, action: &'a mut Action) -> &'a mut [Shard] 
         Action::BeginSplit(parent) => return &mut parent.children,
         _ => return &mut [],
     };
-    shards.resize(regions.min(catalog.up_members().count().max(1)), Shard::default());
+    shards.resize(regions.min(catalog.up_members_in(zone).count().max(1)), Shard::default());
     shards
 }
 
 fn uses_partition(catalog: &Catalog, partition: u64) -> bool {
-    let shards = catalog.tables.values().flat_map(|table| table.shards.iter().chain(&table.parents));
-    shards.flat_map(|shard| shard.children.iter().chain([shard])).any(|shard| shard.partition == partition)
+    catalog.shards_with_partitions().any(|shard| shard.partition == partition)
 }

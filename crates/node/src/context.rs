@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use seiwal_checkpoints::Checkpoints;
 use seiwal_log::Log;
-use seiwal_model::Member;
+use seiwal_model::{Member, Shard};
 use seiwal_store::Engine;
 use tokio::sync::{Notify, Semaphore};
 
@@ -39,6 +39,11 @@ pub struct Config {
 impl Config {
     pub(crate) fn control_partition(&self) -> String {
         format!("{}-control", self.cluster)
+    }
+
+    /// The zone of the control partition, which it shares with no table.
+    pub(crate) fn control_log(&self, log: &Arc<dyn Log>, sites: &[String]) -> Arc<dyn Log> {
+        log.clone().zone(&format!("{}:control", self.cluster), sites)
     }
 
     pub(crate) fn shard_partition(&self, id: u64) -> String {
@@ -79,6 +84,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// The zone of the log that has a shard's partition.
+    pub(crate) fn log_of(&self, shard: &Shard) -> Arc<dyn Log> {
+        self.log.clone().zone(&shard.zone().name(&self.config.cluster), &shard.zone().sites)
+    }
+
     pub(crate) fn new(config: Config, dir: Arc<DataDir>, surroundings: Surroundings, cluster_id: &str) -> Self {
         let Surroundings { log, checkpoints, world } = surroundings;
         let engine = Engine::new(config.memory_bytes);

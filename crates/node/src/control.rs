@@ -13,6 +13,7 @@ use seiwal_model::{Catalog, Change, Cursor, Nonce, Record, Refusal, SavedCatalog
 
 use crate::follower::{Follower, Machine, Submission, cursor_at_end, incarnation_bytes, next, position_of};
 use crate::runtime::briefly;
+use crate::sites::founding_sites;
 use crate::{Config, DataDir, Fault, Surroundings, World};
 
 const SUBJECT: &str = "the control partition";
@@ -49,7 +50,9 @@ impl Machine for CatalogMachine {
 
     fn apply(&mut self, entry: &Entry, _: Option<&Record>) -> Result<Option<Verdict>, Fault> {
         let position = entry.position;
-        let found = match envelope::open::<Record>(&entry.bytes) {
+        let record = envelope::open::<Record>(&entry.bytes);
+        let is_tick = matches!(record, Ok(Record { body: Some(Body::Tick(_)), .. }));
+        let found = match record {
             Ok(Record { incarnation, clock, body: Some(Body::Change(change)), .. })
                 if incarnation == self.cursor.incarnation =>
             {
@@ -64,7 +67,9 @@ impl Machine for CatalogMachine {
         Ok(Some(match found {
             Some((change, clock)) => catalog::apply(Arc::make_mut(&mut self.catalog), &change, clock),
             None => {
-                tracing::warn!("{SUBJECT}: set aside the foreign record at position {position}");
+                if !is_tick {
+                    tracing::warn!("{SUBJECT}: set aside the foreign record at position {position}");
+                }
                 Err(Kind::Invalid.because("the record holds no change"))
             }
         }))
@@ -80,11 +85,14 @@ pub(crate) struct Archive {
 }
 
 impl Archive {
-    /// Stores the catalog, and trims the records before it if every member can restore it.
-    pub(crate) async fn store(&self, cursor: &Cursor, catalog: &Catalog) -> Result<(), Fault> {
+    /// Stores the catalog, and trims the records before it if every member can restore it. `holders` are the nodes
+    /// that have it on their disks.
+    pub(crate) async fn store(&self, cursor: &Cursor, catalog: &Catalog, holders: Vec<u64>) -> Result<(), Fault> {
         let (Some(store), Some(keep)) = (&self.checkpoints, position_of(cursor)) else { return Ok(()) };
         store.save_catalog(&SavedCatalog { cursor: Some(cursor.clone()), catalog: Some(catalog.clone()) }).await?;
-        if catalog.members.values().all(|member| !member.checkpoints.is_empty()) {
+        if catalog.members.values().all(|member| !member.checkpoints.is_empty())
+            && catalog.is_safe_on(&catalog.own_zone(), holders)
+        {
             self.partition.trim(keep).await?;
         }
         Ok(())
@@ -119,7 +127,11 @@ impl Control {
     /// Catches up with the control partition, founding the cluster if this directory and the log are both new to it.
     pub(crate) async fn open(config: &Config, dir: &Arc<DataDir>, surroundings: &Surroundings) -> Result<Self, Fault> {
         let (name, log, saved) = (config.control_partition(), &surroundings.log, dir.load_catalog()?);
-        let partition = if saved.is_some() { log.open(&name).await } else { log.create(&name).await };
+        let partition =
+            match saved.as_ref().map(|saved| saved.catalog.as_ref().map_or(&[][..], |catalog| &catalog.sites)) {
+                Some(sites) => config.control_log(log, sites).open(&name).await,
+                None => config.control_log(log, &founding_sites(&**log, &config.site).await?).create(&name).await,
+            };
         let mut control = Self::new(partition.map_err(|error| Fault::from(error).of(SUBJECT))?, dir, surroundings);
         if let Some(saved) = saved {
             (control.saved, control.follower.machine) = (saved.cursor.clone(), saved.into());
@@ -141,7 +153,8 @@ impl Control {
         surroundings: &Surroundings,
     ) -> Result<Self, Fault> {
         let catalog = dir.load_catalog()?.and_then(|saved| saved.catalog).unwrap_or_default();
-        let partition = surroundings.log.create(&config.control_partition()).await?;
+        let partition =
+            config.control_log(&surroundings.log, &catalog.sites).create(&config.control_partition()).await?;
         let mut control = Self::new(partition.clone(), dir, surroundings);
         let is_followed = control.catch_up().await.is_ok();
         if !is_followed

@@ -18,6 +18,7 @@ mod routes;
 mod rpc;
 mod runtime;
 mod shard;
+mod sites;
 mod splits;
 mod steward;
 mod trimming;

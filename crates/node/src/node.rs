@@ -23,6 +23,7 @@ use crate::reconcile::Proposal;
 use crate::routes::{Placement, Routes};
 use crate::rpc::Open;
 use crate::runtime::offload;
+use crate::sites::rescue_catalog;
 use crate::{Config, DataDir, Fault, Surroundings, steward};
 
 /// How long a node that is stopping waits for successors.
@@ -42,7 +43,14 @@ impl Node {
     /// Catches up with the catalog, joins the cluster and starts recovering every replica.
     pub async fn start(config: Config, dir: DataDir, surroundings: Surroundings) -> Result<Arc<Self>, Fault> {
         let dir = Arc::new(dir);
-        let mut control = Control::open(&config, &dir, &surroundings).await?;
+        let mut control = Control::open(&config, &dir, &surroundings).await;
+        if control.as_ref().is_err_and(Fault::is_passing)
+            && let Some(catalog) = dir.load_catalog()?.and_then(|saved| saved.catalog)
+            && rescue_catalog(&config, &surroundings.log, &catalog, surroundings.world.clock_ms()).await?
+        {
+            control = Control::open(&config, &dir, &surroundings).await;
+        }
+        let mut control = control?;
         let context = Arc::new(Context::new(config, dir, surroundings, &control.catalog().cluster_id));
         if let Some(store) = &context.checkpoints {
             // A store that is away must not keep a member from serving, but a new node is stopped at once by a typo.
@@ -60,7 +68,13 @@ impl Node {
             }
         }
         if let Some(join) = steward::join(control.catalog(), context.peers.me, &context.config) {
-            control.change(None, join).await?.map_err(|refusal| Fault::Lasting(refusal.text))?;
+            let mut verdict = control.change(None, join.clone()).await;
+            if verdict.as_ref().is_err_and(Fault::is_passing)
+                && rescue_catalog(&context.config, &context.log, control.catalog(), context.world.clock_ms()).await?
+            {
+                verdict = control.change(None, join).await;
+            }
+            verdict?.map_err(|refusal| Fault::Lasting(refusal.text))?;
         }
         control.save()?;
 

@@ -77,7 +77,8 @@ impl Node {
             for entry in table.parents.iter().chain(&table.shards) {
                 let (old, is_spare) = (before.placements.get(&entry.id), spare.contains(&entry.id));
                 let parent = placements.get(&entry.parent).and_then(|parent| parent.local.clone());
-                let plan = Plan { entry: entry.clone(), schema: schema.clone(), parent };
+                let outage = catalog.outage_of(entry.zone()).cloned();
+                let plan = Plan { entry: entry.clone(), schema: schema.clone(), parent, outage };
                 placements.insert(entry.id, Arc::new(self.place(catalog.version, table, plan, old, is_spare)));
             }
         }

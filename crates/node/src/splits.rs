@@ -89,7 +89,7 @@ impl Node {
                 let placement = routes.placements.get(&shard.id)?.clone();
                 Some((placement.owned()?.store()?, placement.schema.split_bytes()?, table.shards.len(), placement))
             });
-            let (owned, nodes) = (owned.collect::<Vec<_>>(), routes.catalog.up_members().count());
+            let (owned, catalog) = (owned.collect::<Vec<_>>(), routes.catalog.clone());
             let judge = move || {
                 let is_due =
                     |(store, limit, shards, placement): (Arc<seiwal_store::Store>, u64, usize, Arc<Placement>)| {
@@ -98,6 +98,7 @@ impl Node {
                             .as_ref()
                             .filter(|_| round % LOAD_ROUNDS == 0)
                             .map(|shard| shard.take_load());
+                        let nodes = catalog.up_members_in(placement.entry.zone()).count();
                         match load.and_then(|load| busy_row(load, shards, nodes)) {
                             Some(row) if placement.entry.rows().is_divided_by(&row) => Some((placement, Some(row))),
                             _ => store

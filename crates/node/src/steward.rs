@@ -34,7 +34,9 @@ impl Node {
             self.tend_splits(),
             self.tend_stores(archive),
             self.split_when_due(),
-            self.trim_logs()
+            self.trim_logs(),
+            self.tend_outage(),
+            self.watch_copies()
         );
     }
 
@@ -106,7 +108,9 @@ impl Node {
                     let mut assigned = holders.0.iter().filter(|holder| holder.is_assigned);
                     let is_down = |node| routes.catalog.members.get(&node).is_none_or(|member| member.is_down);
                     // Without a checkpoint, the parent's files on a node that is down are the second copy.
+                    let ready = holders.0.iter().filter(|holder| holder.is_ready()).map(|holder| holder.node);
                     holders.owner().is_some()
+                        && routes.catalog.is_safe_on(child.entry.zone(), ready)
                         && assigned
                             .all(|holder| holder.is_ready() || (is_down(holder.node) && holders.has_checkpoint()))
                         && (holders.has_checkpoint() || self.context.checkpoints.is_none())
@@ -139,7 +143,8 @@ impl Node {
                 sweeping.note("cannot delete the log and checkpoints of a retired shard", self.sweep().await);
             }
             if seen.catalog.version != stored_version && stored_at.elapsed() >= self.context.config.flush_after {
-                let result = archive.store(&seen.cursor, &seen.catalog).await;
+                let holders = self.context.peers.with_catalog(seen.catalog.version);
+                let result = archive.store(&seen.cursor, &seen.catalog, holders).await;
                 stored_at = Instant::now();
                 stored_version = if result.is_ok() { seen.catalog.version } else { stored_version };
                 storing.note("cannot checkpoint the catalog", result);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use seiwal_log::Position;
+use seiwal_model::Catalog;
 use tokio::time::sleep;
 
 use crate::fault::Complaints;
@@ -23,13 +24,14 @@ impl Node {
         loop {
             sleep(ROUND).await;
             let mut sharers = BTreeMap::<Bytes, Vec<Arc<Placement>>>::new();
-            for placement in self.routes.load().placements.values() {
+            let routes = self.routes.load_full();
+            for placement in routes.placements.values() {
                 sharers.entry(placement.entry.incarnation.clone()).or_default().push(placement.clone());
             }
             trimmed = sharers.keys().map(|key| (key.clone(), trimmed.get(key).copied().flatten())).collect();
             let mut trims = Vec::new();
             for (sharers, kept) in sharers.values().zip(trimmed.values_mut()) {
-                trims.push(trim(sharers, kept));
+                trims.push(trim(&routes.catalog, sharers, kept));
             }
             complaints.note("cannot trim the log", join_all(trims).await.into_iter().collect::<Result<(), _>>());
         }
@@ -37,14 +39,18 @@ impl Node {
 }
 
 /// `kept` is the first position that it has kept so far.
-async fn trim(sharers: &[Arc<Placement>], kept: &mut Option<u128>) -> Result<(), Fault> {
+async fn trim(catalog: &Catalog, sharers: &[Arc<Placement>], kept: &mut Option<u128>) -> Result<(), Fault> {
     let first = sharers.iter().filter(|placement| !placement.is_parent).min_by_key(|placement| &placement.entry.start);
     let Some((placement, partition)) = first.and_then(|placement| Some((placement, placement.owned()?.partition()?)))
     else {
         return Ok(());
     };
-    let Some(keep) =
-        sharers.iter().map(|placement| needed_from(placement)).min().flatten().filter(|&keep| Some(keep) > *kept)
+    let Some(keep) = sharers
+        .iter()
+        .map(|placement| needed_from(catalog, placement))
+        .min()
+        .flatten()
+        .filter(|&keep| Some(keep) > *kept)
     else {
         return Ok(());
     };
@@ -58,15 +64,17 @@ async fn trim(sharers: &[Arc<Placement>], kept: &mut Option<u128>) -> Result<(),
     Ok(())
 }
 
-/// What the shard's checkpoint lacks, and what any of its replicas would replay.
-fn needed_from(placement: &Placement) -> Option<u128> {
+/// What the shard's checkpoint lacks, what any of its replicas would replay, and in a stretched zone what the replicas
+/// of a second site have yet to flush.
+fn needed_from(catalog: &Catalog, placement: &Placement) -> Option<u128> {
     let (context, holders) = (&placement.context, placement.holders());
-    match &context.checkpoints {
+    let needed = match &context.checkpoints {
         // Its replicas may have yet to reach the seal, from which its children start.
         _ if placement.is_parent => None,
         Some(_) => holders.needed_from(true).min(holders.checkpoint()),
         // A checkpoint that another node made is of use only with the log that follows it.
         None if context.peers.have_checkpoints() => None,
         None => holders.needed_from(false),
-    }
+    };
+    needed.min(holders.flushed_by(|nodes| catalog.is_safe_on(placement.entry.zone(), nodes)))
 }

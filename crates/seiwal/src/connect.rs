@@ -8,7 +8,7 @@ use seiwal_client::{Class, Client, Error};
 use seiwal_wire::PEER_SERVICE;
 use seiwal_wire::frame::Payload;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,9 +28,18 @@ impl Connect {
 
     /// Calls a method of Seiwal's own service.
     pub(crate) async fn call(&self, method: &'static str, payload: Payload) -> Result<Payload> {
-        let deadline = Instant::now() + TIMEOUT;
+        self.call_within(TIMEOUT, method, payload).await
+    }
+
+    pub(crate) async fn call_within(
+        &self,
+        patience: Duration,
+        method: &'static str,
+        payload: Payload,
+    ) -> Result<Payload> {
+        let deadline = Instant::now() + patience;
         let call = async {
-            let socket = timeout_at(deadline, TcpStream::connect(&self.connect)).await??;
+            let socket = timeout(TIMEOUT, TcpStream::connect(&self.connect)).await??;
             match Connection::new(socket, PEER_SERVICE, false).call(method, payload, deadline).await {
                 Err(rpc::Error::Refused(refusal)) if refusal.class != Class::FatalConnection => {
                     Ok(Err(Error::from(refusal)))

@@ -1,6 +1,7 @@
 //! `seiwal gateway`.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use seiwal_client::{Client, ReadLevel, WriteLevel};
@@ -41,6 +42,12 @@ pub(crate) struct Args {
     /// Send each read to all that can serve it at once, instead of when the first is slow
     #[arg(long)]
     race: bool,
+    /// A file with a token, for logged writes to Pulsar
+    #[arg(long, env = "SEIWAL_LOG_TOKEN_FILE", value_name = "FILE")]
+    log_token_file: Option<PathBuf>,
+    /// The PEM certificates to trust for Pulsar [default: the system's]
+    #[arg(long, env = "SEIWAL_LOG_CA_FILE", value_name = "FILE")]
+    log_ca_file: Option<PathBuf>,
 }
 
 fn read_level(text: &str) -> Result<ReadLevel> {
@@ -64,6 +71,7 @@ fn write_level(text: &str) -> Result<WriteLevel> {
 pub(crate) async fn run(args: Args) -> Result<()> {
     let doors = Doors::new(args.bind, args.advertise, args.insecure, args.port, args.zookeeper_port)?.open().await?;
     let builder = Client::builder().site(args.site.as_deref().unwrap_or_default()).race(args.race);
+    let builder = builder.log_credentials(args.log_token_file, args.log_ca_file);
     let client = args.connect.iter().fold(builder, |builder, servers| builder.cluster(servers)).connect().await;
     let config = Config { host: doors.host.clone(), port: doors.port, reads: args.reads, writes: args.writes };
     let gateway = Gateway::new(client.context("cannot use the clusters in --connect")?, config);

@@ -6,6 +6,7 @@ mod gateway;
 mod serve;
 mod settings;
 mod shell;
+mod sites;
 mod status;
 mod table_log;
 
@@ -33,13 +34,18 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a node
-    Serve(Flags),
+    Serve(Box<Flags>),
     /// Give HBase clients logged writes, hedged reads and several clusters behind one address
     Gateway(gateway::Args),
     /// Run commands of HBase's shell, on Seiwal or on HBase
     Shell(shell::Args),
     /// Show a cluster's nodes and shards
     Status(status::Args),
+    /// Check a running cluster and its log, and say what would survive the loss of each site
+    Doctor(connect::Connect),
+    /// Act on the loss of a site
+    #[command(subcommand)]
+    Site(sites::Command),
     /// Look at a table's log, or repair a node's
     #[command(subcommand)]
     Log(LogCommand),
@@ -74,11 +80,13 @@ async fn main() -> ExitCode {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
     let result = match cli.command {
-        Command::Serve(flags) => serve::serve(flags).await,
+        Command::Serve(flags) => serve::serve(*flags).await,
         Command::Gateway(args) => gateway::run(args).await,
         Command::Log(LogCommand::Map(args)) => table_log::map(args).await,
         Command::Log(LogCommand::Rejects(args)) => table_log::rejects(args).await,
         Command::Shell(args) => shell::run(args).await,
+        Command::Doctor(connect) => sites::doctor(connect).await,
+        Command::Site(command) => sites::run(command).await,
         Command::Status(args) => status::run(args).await,
         Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(*flags, &force).await,
     };

@@ -15,7 +15,7 @@ async fn open(settings: &Settings) -> Result<(DataDir, Surroundings)> {
     let dir = DataDir::open(&settings.data)?;
     let log: Arc<dyn Log> = match &settings.node.log[..] {
         "" => Arc::new(EmbeddedLog::open(&dir.log())?),
-        url => seiwal_log::connect(url).await?,
+        url => seiwal_log::connect(url, &settings.log).await?,
     };
     Ok((dir, Surroundings { log, checkpoints, world: Arc::new(RealWorld) }))
 }

@@ -24,13 +24,20 @@ pub(crate) struct Flags {
     /// The data directory [default: seiwal-data]
     #[arg(long, env = "SEIWAL_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
-    /// `embedded`, or kafka://HOST:PORT[,HOST:PORT] [default: embedded]
+    /// `embedded`, kafka://HOST:PORT[,HOST:PORT] or pulsar[+ssl]://HOST:PORT[,HOST:PORT][/TENANT][?admin=HOST:PORT]
+    /// [default: embedded]
     #[arg(long, env = "SEIWAL_LOG", value_name = "URL")]
     log: Option<String>,
+    /// A file with a token for Pulsar
+    #[arg(long, env = "SEIWAL_LOG_TOKEN_FILE", value_name = "FILE")]
+    log_token_file: Option<PathBuf>,
+    /// The PEM certificates to trust for Pulsar [default: the system's]
+    #[arg(long, env = "SEIWAL_LOG_CA_FILE", value_name = "FILE")]
+    log_ca_file: Option<PathBuf>,
     /// Nodes with the same log and name form a cluster; its topics start with the name [default: seiwal]
     #[arg(long, env = "SEIWAL_CLUSTER", value_name = "NAME")]
     cluster: Option<String>,
-    /// The node's data centre or rack; a shard's replicas go to different ones [default: none]
+    /// The node's data centre, as the brokers there are labelled; a shard's replicas go to different ones [default: none]
     #[arg(long, env = "SEIWAL_SITE", value_name = "NAME")]
     site: Option<String>,
     /// Where checkpoints go: file:///DIR, s3://BUCKET/PREFIX or hdfs://NAMENODE/DIR [default: none are made]
@@ -70,6 +77,7 @@ pub(crate) struct Settings {
     pub(crate) data: PathBuf,
     pub(crate) doors: Doors,
     pub(crate) node: Config,
+    pub(crate) log: seiwal_log::Options,
 }
 
 impl Flags {
@@ -101,14 +109,16 @@ impl Flags {
             replace_after: duration("replace-after", self.replace_after.or(file.replace_after), 300)?,
             scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60)?,
         };
-        Ok(Settings { data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()), doors, node })
+        let (token_file, ca_file) =
+            (self.log_token_file.or(file.log_token_file), self.log_ca_file.or(file.log_ca_file));
+        let log = seiwal_log::Options { site: node.site.clone(), token_file, ca_file };
+        Ok(Settings { log, data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()), doors, node })
     }
 }
 
 fn name(flag: &str, text: Option<String>) -> Result<Option<String>> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     match text {
-        Some(text) if !(1..=100).contains(&text.len()) || !text.bytes().all(is_plain) => {
+        Some(text) if !seiwal_model::zone::is_label(&text) => {
             bail!("--{flag} takes 1 to 100 letters, digits, '-', '_' and '.', not '{text}'")
         }
         text => Ok(text),
@@ -117,10 +127,10 @@ fn name(flag: &str, text: Option<String>) -> Result<Option<String>> {
 
 /// Empty for the embedded log.
 fn log_url(text: &str) -> Result<String> {
-    match text.strip_prefix("kafka://").map(|brokers| brokers.trim_end_matches('/')) {
-        Some(brokers) if !brokers.is_empty() => Ok(format!("kafka://{brokers}")),
+    match text.trim_end_matches('/').split_once("://") {
+        Some((scheme @ ("kafka" | "pulsar" | "pulsar+ssl"), rest)) => Ok(format!("{scheme}://{rest}")),
         _ if text == "embedded" => Ok(String::new()),
-        _ => bail!("--log takes `embedded` or kafka://HOST:PORT[,HOST:PORT], not '{text}'"),
+        _ => bail!("--log takes `embedded`, {}, not '{text}'", seiwal_log::URL_FORMS),
     }
 }
 

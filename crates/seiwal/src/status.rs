@@ -1,11 +1,13 @@
 //! `seiwal status`: the cluster as one node sees it.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::Result;
 use bytesize::ByteSize;
 use comfy_table::presets::NOTHING;
-use seiwal_model::{Position, Report};
+use seiwal_log::Position;
+use seiwal_model::{Catalog, Report, Role, Zone};
 use seiwal_wire::frame::Payload;
 use serde::Serialize;
 
@@ -23,6 +25,8 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct Cluster {
     id: String,
+    /// The site that degraded tables go on without.
+    lost_site: Option<String>,
     nodes: Vec<Node>,
     shards: Vec<Shard>,
 }
@@ -45,6 +49,10 @@ struct Shard {
     start: String,
     end: String,
     partition: String,
+    /// As the table's attribute has it, or `none`.
+    placement: String,
+    /// `one site`, `two sites`, `exposed`, `degraded` or `restoring`; `unknown` without a placement or a replica that is well.
+    protection: &'static str,
     owner: Option<String>,
     is_splitting: bool,
     /// The last position that its checkpoint covers.
@@ -63,9 +71,9 @@ struct Replica {
     applied: Option<u128>,
     durable: Option<u128>,
     /// Records behind the replica that is furthest on.
-    lag: Option<u128>,
+    lag: Option<u64>,
     /// What a restart would replay.
-    backlog_records: Option<u128>,
+    backlog_records: Option<u64>,
     backlog_bytes: Option<u64>,
     fault: Option<String>,
 }
@@ -76,9 +84,16 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
-/// The number of records up to and including a position.
-fn count(position: Option<Position>) -> u128 {
-    position.map_or(0, |position| u128::from(position) + 1)
+/// A replica has a fault while its partition's copies fall short of its zone.
+fn protection(catalog: &Catalog, zone: &Zone, is_well: bool, ready: impl Iterator<Item = u64>) -> &'static str {
+    match catalog.outage_of(zone) {
+        Some(outage) if outage.is_ending => "restoring",
+        Some(_) => "degraded",
+        None if zone.sites.is_empty() || !is_well => "unknown",
+        None if !catalog.is_safe_on(zone, ready) => "exposed",
+        None if zone.is_sync() => "two sites",
+        None => "one site",
+    }
 }
 
 fn describe(status: &seiwal_model::Status) -> Cluster {
@@ -105,15 +120,15 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
         let spare = status.nodes.keys().filter(|node| !shard.replicas.contains(node) && report(node).is_some());
         let holders: Vec<_> = shard.replicas.iter().chain(spare).map(|node| (node, report(node))).collect();
         let reports = || holders.iter().filter_map(|&(_, report)| report);
-        let furthest = reports().map(|report| count(report.applied)).max().unwrap_or(0);
+        let furthest = reports().map(|report| report.records).max().unwrap_or(0);
         let replica = |&(node, report): &(&u64, Option<&Report>)| Replica {
             node: address(node),
             role: report.map_or("absent", |report| report.role().as_str_name()).to_lowercase(),
             is_assigned: shard.replicas.contains(node),
             applied: report.and_then(|report| report.applied).map(u128::from),
             durable: report.and_then(|report| report.durable).map(u128::from),
-            lag: report.map(|report| furthest - count(report.applied)),
-            backlog_records: report.map(|report| count(report.applied).saturating_sub(count(report.durable))),
+            lag: report.map(|report| furthest - report.records),
+            backlog_records: report.map(|report| report.records.saturating_sub(report.durable_records)),
             backlog_bytes: report.map(|report| report.backlog_bytes),
             fault: report.map(|report| report.fault.clone()).filter(|fault| !fault.is_empty()),
         };
@@ -124,6 +139,16 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
             start: rows.start.escape_ascii().to_string(),
             end: rows.end.escape_ascii().to_string(),
             partition: format!("{:016x}", shard.partition),
+            placement: shard.zone().to_string(),
+            protection: protection(
+                &catalog,
+                shard.zone(),
+                reports().count() > 0 && reports().all(|report| report.fault.is_empty()),
+                holders
+                    .iter()
+                    .filter(|(_, report)| report.is_some_and(|one| one.role() != Role::Starting))
+                    .map(|(node, _)| **node),
+            ),
             owner: status.owners.get(&shard.id).map(address),
             is_splitting: table.is_splitting(shard),
             checkpoint: reports().filter_map(|report| report.checkpoint).map(u128::from).max(),
@@ -131,11 +156,12 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
             replicas: holders.iter().map(replica).collect(),
         }
     });
-    Cluster { shards: shards.collect(), id: catalog.cluster_id.clone(), nodes }
+    let lost_site = catalog.outage.as_ref().map(|outage| outage.site.clone());
+    Cluster { shards: shards.collect(), lost_site, id: catalog.cluster_id.clone(), nodes }
 }
 
 fn render(cluster: &Cluster) -> String {
-    let number = |number: Option<u128>| number.map_or("-".to_owned(), |number| number.to_string());
+    let position = |position: Option<u128>| position.map_or("-".to_owned(), |position| Position(position).to_string());
     let nodes = cluster.nodes.iter().map(|Node { address, site, state, owned, replicas, .. }| {
         vec![address.clone(), site.clone(), state.clone(), owned.to_string(), replicas.to_string()]
     });
@@ -144,7 +170,8 @@ fn render(cluster: &Cluster) -> String {
     let shards = replicas().map(|(shard, replica)| {
         let backlog = replica.backlog_bytes.map_or("-".to_owned(), |bytes| ByteSize(bytes).to_string());
         let place = [&shard.table, &shard.start, &shard.id, &replica.node, &replica.role].map(String::clone);
-        [&place[..], &[number(replica.applied), number(replica.lag), backlog, number(shard.checkpoint)]].concat()
+        let lag = replica.lag.map_or("-".to_owned(), |lag| lag.to_string());
+        [&place[..], &[position(replica.applied), lag, backlog, position(shard.checkpoint)]].concat()
     });
     let faults = replicas().filter_map(|(_, replica)| Some(format!("{}: {}", replica.node, replica.fault.as_ref()?)));
     let rejects =
@@ -156,7 +183,12 @@ fn render(cluster: &Cluster) -> String {
         table(&["NODE", "SITE", "STATE", "OWNS", "REPLICAS"], nodes),
         table(&["TABLE", "START", "SHARD", "NODE", "ROLE", "APPLIED", "LAG", "BACKLOG", "CHECKPOINT"], shards),
     ];
-    parts.into_iter().chain(faults).chain(rejects).collect::<Vec<_>>().join("\n\n")
+    let placed = cluster.shards.iter().filter(|shard| shard.placement != Zone::default().to_string());
+    let placed: BTreeSet<_> =
+        placed.map(|shard| vec![shard.table.clone(), shard.placement.clone(), shard.protection.to_owned()]).collect();
+    let placed = (!placed.is_empty()).then(|| table(&["TABLE", "PLACEMENT", "PROTECTION"], placed.into_iter()));
+    let outage = cluster.lost_site.iter().map(|site| format!("Site {site} was lost, and has not caught up"));
+    parts.into_iter().chain(placed).chain(outage).chain(faults).chain(rejects).collect::<Vec<_>>().join("\n\n")
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {

@@ -30,7 +30,7 @@ pub(crate) async fn map(Args { table, connect }: Args) -> Result<()> {
         json!({"topic": target.partition, "incarnation": incarnation, "start": start, "end": end, "origin": mark.origin, "version": mark.version})
     });
     let partitions: Vec<_> = partitions.collect();
-    let map = json!({"log": map.log, "table": schema.table, "families": families, "partitions": partitions});
+    let map = json!({"log": map.log, "zone": map.zone, "table": schema.table, "families": families, "partitions": partitions});
     Ok(writeln!(std::io::stdout(), "{map:#}")?)
 }
 
@@ -38,7 +38,7 @@ pub(crate) async fn rejects(Args { table, connect }: Args) -> Result<()> {
     let Rejects { count, rejects } = connect.call("Rejects", Payload::of(&TableName::parse(&table))).await?.decode()?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     for Reject { partition, position, reason } in &rejects {
-        let position = u128::from(position.unwrap_or_default());
+        let position = seiwal_log::Position(position.unwrap_or_default().into());
         // A reason may quote an event, which must not pass for a line of its own or steer the terminal.
         let reason = reason.replace(char::is_control, " ");
         match partition {

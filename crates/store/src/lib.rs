@@ -24,7 +24,7 @@ mod store;
 mod sweep;
 mod tidy;
 
-pub use apply::{Applied, Applier, Arrival, Delivery, Effect};
+pub use apply::{Applied, Applier, Arrival, Delivery, Effect, MOST_LEAD_MS};
 pub use engine::Engine;
 pub use read::Tier;
 pub use scan::Scanner;

@@ -23,6 +23,7 @@ pub struct Fleet {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Status {
+    pub lost_site: Option<String>,
     pub nodes: Vec<NodeStatus>,
     pub shards: Vec<ShardStatus>,
 }
@@ -42,9 +43,11 @@ pub struct ShardStatus {
     pub table: String,
     pub start: String,
     pub partition: String,
+    pub placement: String,
+    pub protection: String,
     pub owner: Option<String>,
     pub is_splitting: bool,
-    pub checkpoint: Option<u64>,
+    pub checkpoint: Option<u128>,
     pub set_aside: u64,
     pub replicas: Vec<ReplicaStatus>,
 }
@@ -54,7 +57,7 @@ pub struct ReplicaStatus {
     pub node: String,
     pub role: String,
     pub is_assigned: bool,
-    pub applied: Option<u64>,
+    pub applied: Option<u128>,
     pub lag: Option<u64>,
     pub backlog_bytes: Option<u64>,
     pub fault: Option<String>,

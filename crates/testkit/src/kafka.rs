@@ -2,9 +2,8 @@
 
 use std::fs;
 use std::net::SocketAddrV4;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -23,6 +22,10 @@ const START_TIMEOUT: Duration = Duration::from_secs(240);
 pub struct KafkaOptions {
     /// The number of nodes. Each is a broker and a controller, so a majority must stay up.
     pub brokers: usize,
+    /// How many more nodes are controllers alone.
+    pub witnesses: usize,
+    /// Each broker's. One past the end of the list has its own.
+    pub racks: Vec<String>,
     /// Where each runs. Those past the end of the list run on loopback.
     pub hosts: Vec<Host>,
     /// Extra `key=value` broker settings, which override the defaults.
@@ -34,11 +37,12 @@ pub struct KafkaOptions {
 
 impl Default for KafkaOptions {
     fn default() -> Self {
-        Self { brokers: 1, hosts: Vec::new(), settings: Vec::new(), heap: "512m".to_owned(), tuning: Tuning::default() }
+        let (racks, hosts, settings) = Default::default();
+        Self { brokers: 1, witnesses: 0, racks, hosts, settings, heap: "512m".to_owned(), tuning: Tuning::default() }
     }
 }
 
-/// A running Kafka cluster. Broker `i`, counted from 0, has node id `i + 1` and rack `rack{i}`.
+/// A running Kafka cluster. Broker `i`, counted from 0, has node id `i + 1`.
 #[derive(Debug)]
 pub struct Kafka {
     servers: Vec<Server>,
@@ -61,14 +65,14 @@ impl Kafka {
     }
 
     pub fn start_with(options: KafkaOptions) -> Result<Self> {
-        let brokers = options.brokers;
-        ensure!(brokers > 0, "Kafka needs at least one broker");
+        let nodes = options.brokers + options.witnesses;
+        ensure!(options.brokers > 0, "Kafka needs at least one broker");
         let port = |i: usize| {
             let mut port = net::port()?;
             options.hosts.get(i).inspect(|host| port.value.set_ip(host.address()));
             anyhow::Ok(port)
         };
-        let listeners = (0..brokers).map(|i| Ok(Listeners { broker: port(i)?, controller: port(i)? }));
+        let listeners = (0..nodes).map(|i| Ok(Listeners { broker: port(i)?, controller: port(i)? }));
         let mut kafka = Self {
             servers: Vec::new(),
             listeners: listeners.collect::<Result<_>>()?,
@@ -77,26 +81,26 @@ impl Kafka {
             dir: TempDir::with_prefix("seiwal-kafka-")?,
         };
         // No voter finishes starting without a majority, so start them all before waiting.
-        for i in 0..brokers {
+        for i in 0..nodes {
             kafka.format(i)?;
             kafka.servers.push(kafka.spawn(i)?);
         }
-        (0..brokers).try_for_each(|i| kafka.await_ready(i))?;
+        (0..nodes).try_for_each(|i| kafka.await_ready(i))?;
         Ok(kafka)
     }
 
     /// Keeps the cluster until this process ends, so that tests can share it. Its files are removed then.
     pub fn leak(self) -> Result<&'static Self> {
-        // Nothing is dropped at exit, so a shell waits for its input to close. Its own group shields it from Ctrl-C.
-        let mut sweeper = Command::new("sh");
-        sweeper.args(["-c", r#"read -r _; sleep 1; rm -rf "$0""#]).arg(self.dir()).process_group(0);
-        let sweeper = sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(&Box::leak(Box::new((self, sweeper))).0)
+        process::leak(self, Self::dir)
     }
 
     /// Every broker's `host:port`, separated by commas.
     pub fn bootstrap(&self) -> String {
-        self.listeners.iter().map(|listeners| listeners.broker.to_string()).collect::<Vec<_>>().join(",")
+        self.listeners[..self.options.brokers]
+            .iter()
+            .map(|listeners| listeners.broker.to_string())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     /// The value for `seiwal serve --log`.
@@ -164,12 +168,20 @@ impl Kafka {
     fn format(&self, i: usize) -> Result<()> {
         let Listeners { broker, controller } = &self.listeners[i];
         let voters: Vec<_> = self.listeners.iter().zip(1..).map(|(l, id)| format!("{id}@{}", l.controller)).collect();
-        let settings = format!(
-            "process.roles=broker,controller
-node.id={id}
-broker.rack=rack{i}
+        let rack = self.options.racks.get(i).cloned().unwrap_or_else(|| format!("rack{i}"));
+        let role = if i < self.options.brokers {
+            format!(
+                "process.roles=broker,controller
+broker.rack={rack}
 listeners=PLAINTEXT://{broker},CONTROLLER://{controller}
-advertised.listeners=PLAINTEXT://{broker}
+advertised.listeners=PLAINTEXT://{broker}"
+            )
+        } else {
+            format!("process.roles=controller\nlisteners=CONTROLLER://{controller}")
+        };
+        let settings = format!(
+            "{role}
+node.id={id}
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
 controller.listener.names=CONTROLLER
 controller.quorum.voters={voters}

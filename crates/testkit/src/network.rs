@@ -14,9 +14,11 @@ use tempfile::TempDir;
 use crate::process::Server;
 use crate::run;
 
+/// Large, since a [`Link`](crate::Link) pays for each packet.
+pub(crate) const MTU: usize = 9000;
 /// Set in a process that [`Network::isolate`] has started.
 const ISOLATED: &str = "SEIWAL_TESTKIT_ISOLATED";
-const BRIDGE: Host = Host { number: 1, holder: 0 };
+pub(crate) const BRIDGE: Host = Host { number: 1, holder: 0 };
 
 /// This process is on the bridge too, and reaches every host at all times.
 #[derive(Debug)]
@@ -46,7 +48,7 @@ impl Network {
 
     pub fn new() -> Result<Self> {
         ensure!(env::var_os(ISOLATED).is_some(), "a test network must not be built in the machine's own namespace");
-        ip(Command::new("ip"), "link add name bridge0 type bridge")?;
+        ip(Command::new("ip"), &format!("link add name bridge0 mtu {MTU} type bridge"))?;
         BRIDGE.bring_up(|| Command::new("ip"), "bridge0")?;
         Ok(Self { holders: Vec::new(), dir: TempDir::with_prefix("seiwal-network-")? })
     }
@@ -60,7 +62,10 @@ impl Network {
         let own = fs::read_link("/proc/self/ns/net")?;
         holder.await_ready(Duration::from_secs(30), |_| fs::read_link(host.namespace()).is_ok_and(|its| its != own))?;
         self.holders.push(holder);
-        ip(Command::new("ip"), &format!("link add name port{number} type veth peer name eth0 netns {}", host.holder))?;
+        ip(
+            Command::new("ip"),
+            &format!("link add name port{number} mtu {MTU} type veth peer name eth0 mtu {MTU} netns {}", host.holder),
+        )?;
         ip(Command::new("ip"), &format!("link set port{number} master bridge0 up"))?;
         host.bring_up(|| host.command("ip"), "eth0").map(|()| host.clone())
     }
@@ -70,6 +75,11 @@ impl Host {
     /// In the range that is set aside for benchmarks.
     pub fn address(&self) -> Ipv4Addr {
         Ipv4Addr::new(198, 18, 0, self.number)
+    }
+
+    /// A process in its namespace.
+    pub fn pid(&self) -> u32 {
+        self.holder
     }
 
     /// Makes the packets between two hosts vanish, by sending them to a hardware address that nobody has.
@@ -88,7 +98,7 @@ impl Host {
         wrapped
     }
 
-    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("nsenter");
         command.arg(format!("--net={}", self.namespace())).arg(program);
         command
@@ -109,6 +119,6 @@ fn hardware_address(number: u8) -> String {
     format!("02:00:00:00:00:{number:02x}")
 }
 
-fn ip(mut command: Command, words: &str) -> Result<()> {
+pub(crate) fn ip(mut command: Command, words: &str) -> Result<()> {
     run(command.args(words.split(' '))).map(drop)
 }

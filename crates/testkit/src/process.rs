@@ -50,6 +50,15 @@ fn spawn_tied(mut command: Command) -> io::Result<Child> {
     child.recv().expect("the spawner never ends")
 }
 
+/// Keeps a peer until this process ends, and has its directory removed then.
+pub(crate) fn leak<T>(peer: T, dir: fn(&T) -> &Path) -> Result<&'static T> {
+    // Nothing is dropped at exit, so a shell waits for its input to close. Its own group shields it from Ctrl-C.
+    let mut sweeper = Command::new("sh");
+    sweeper.args(["-c", r#"read -r _; sleep 1; rm -rf "$0""#]).arg(dir(&peer)).process_group(0);
+    let sweeper = sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok(&Box::leak(Box::new((peer, sweeper))).0)
+}
+
 /// The files that collect a named server's output across restarts.
 #[derive(Debug)]
 pub(crate) struct Logs {

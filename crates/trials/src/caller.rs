@@ -7,7 +7,6 @@ use bytes::Bytes;
 use prost::Message;
 use seiwal_client::rpc::{Connection, Error};
 use seiwal_model::Status;
-use seiwal_model::schema::LOGGED;
 use seiwal_node::World;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb::mutation::{Family, Kind, Value};
@@ -35,6 +34,7 @@ pub(crate) enum Failure {
 pub(crate) struct Caller {
     world: Arc<dyn World>,
     host: String,
+    table: String,
     connection: Option<(&'static str, Connection)>,
     regions: Vec<Region>,
     /// How long each call may take.
@@ -42,28 +42,27 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    pub(crate) fn new(world: Arc<dyn World>, host: &str) -> Self {
-        Self { world, host: host.to_owned(), connection: None, regions: Vec::new(), patience: Duration::from_secs(30) }
+    pub(crate) fn new(world: Arc<dyn World>, host: &str, table: &str) -> Self {
+        let (host, table) = (host.to_owned(), table.to_owned());
+        Self { world, host, table, connection: None, regions: Vec::new(), patience: Duration::from_secs(30) }
     }
 
-    /// Creates the table that all other calls use. If it allows logged writes, its shards share partitions once they split.
+    /// Creates the table that all other calls use, with three regions.
     pub(crate) async fn create(
         &mut self,
-        splits: &[&'static str],
         replicas: usize,
-        is_logged: bool,
+        attributes: &[(&'static str, String)],
     ) -> Result<(), Failure> {
+        let attributes = [("REPLICAS", replicas.to_string())].into_iter().chain(attributes.to_vec());
         let schema = pb::TableSchema {
-            name: Some(pb::TableName { namespace: "default".to_owned(), name: "trial".to_owned() }),
+            name: Some(pb::TableName { namespace: "default".to_owned(), name: self.table.clone() }),
             families: vec![pb::FamilySchema { name: FAMILY, ..Default::default() }],
-            attributes: vec![
-                pb::Pair { key: "REPLICAS".into(), value: replicas.to_string().into() },
-                pb::Pair { key: LOGGED.into(), value: is_logged.to_string().into() },
-            ],
+            attributes: attributes.map(|(key, value)| pb::Pair { key: key.into(), value: value.into() }).collect(),
             ..Default::default()
         };
-        let (subject, objects) = (schema.encode_to_vec().into(), splits.iter().map(|&row| row.into()).collect());
-        let call = pb::BinaryChange { subject, objects, nonce_group: Some(1), nonce: Some(1) };
+        let (subject, objects) = (Bytes::from(schema.encode_to_vec()), vec!["c".into(), "e".into()]);
+        let nonce = Some(seiwal_model::envelope::checksum(&subject).into());
+        let call = pb::BinaryChange { subject, objects, nonce_group: Some(1), nonce };
         self.call::<pb::Scalar>(MASTER, "CreateTable", &call).await.map(drop)
     }
 
@@ -126,7 +125,12 @@ impl Caller {
             let (region, scan) = (Some(pb::RegionRef::named(META_NAME)), Some(pb::Scan::default()));
             let call = pb::ScanCall { region, scan, results: Some(1000), close: Some(true), ..Default::default() };
             let reply: pb::ScanReply = self.call(CLIENT, "Scan", &call).await.map_err(|_| Failure::NotSent)?;
-            self.regions = reply.rows.iter().filter_map(Region::in_meta_row).collect();
+            self.regions = reply
+                .rows
+                .iter()
+                .filter_map(Region::in_meta_row)
+                .filter(|region| region.table.name == self.table)
+                .collect();
         }
         self.regions.iter().find(|region| region.contains(row.as_bytes())).cloned().ok_or(Failure::NotSent)
     }

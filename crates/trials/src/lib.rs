@@ -1,7 +1,8 @@
 //! Puts a cluster through faults while clients use it, and checks that what they saw is linearizable.
 //!
 //! A seed gives a [`script`] of faults. [`sim`] plays it on simulated time, network and log, so that the same seed gives
-//! the same history. [`real`] plays it on processes and Kafka brokers. Both run the same [`workload`].
+//! the same history. [`real`] plays it on processes and Kafka brokers. Both run the same [`workload`], and so does [`sites`], on a
+//! stretched log.
 
 mod caller;
 mod check;
@@ -9,6 +10,7 @@ mod history;
 pub mod real;
 mod script;
 pub mod sim;
+pub mod sites;
 mod workload;
 
 pub use history::History;

@@ -1,4 +1,4 @@
-//! Runs trials for a range of seeds. `cargo xtask sim` and `cargo xtask linearizability` build and start it.
+//! Runs trials for a range of seeds. `cargo xtask sim`, `linearizability` and `sites` build and start it.
 
 use std::env;
 use std::process::ExitCode;
@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use seiwal_testkit::Network;
+use seiwal_testkit::{Broker, GeoOptions, Network, Tuning};
 use seiwal_trials::real::Stage;
-use seiwal_trials::sim;
+use seiwal_trials::{sim, sites};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Kind {
     Sim,
     Linearizability,
+    Sites,
 }
 
 #[derive(Parser)]
@@ -31,10 +32,19 @@ struct Args {
     /// Print each fault, and in a simulation the nodes' messages
     #[arg(long)]
     verbose: bool,
+    /// For `sites`: kafka or pulsar
+    #[arg(long, default_value = "kafka")]
+    log: Broker,
+    /// For `sites`: the third holds data too, and is no mere witness
+    #[arg(long)]
+    three: bool,
+    /// For `sites`: the round trip between any two
+    #[arg(long, default_value_t = 1.5)]
+    round_trip_ms: f64,
 }
 
 fn main() -> Result<ExitCode> {
-    let Args { kind, seed, trials, seconds, verbose } = Args::parse();
+    let Args { kind, seed, trials, seconds, verbose, log, three, round_trip_ms } = Args::parse();
     let logger = tracing_subscriber::fmt().with_target(false).with_ansi(false);
     match kind {
         Kind::Sim if verbose => logger.without_time().init(),
@@ -51,6 +61,14 @@ fn main() -> Result<ExitCode> {
     let mut stage =
         (kind == Kind::Linearizability).then(|| Network::isolate().and_then(|()| Stage::new())).transpose()?;
     let (binary, logs) = (env::current_exe()?.with_file_name("seiwal"), env::current_exe()?.with_file_name("trials"));
+    if kind == Kind::Sites {
+        Network::isolate()?;
+        eprintln!("the nodes' output goes to {}", logs.display());
+        let options =
+            GeoOptions { broker: log, data_sites: 2 + usize::from(three), has_link: true, tuning: Tuning::FastStart };
+        sites::run(options, Duration::try_from_secs_f64(round_trip_ms / 1e3)?, &binary, seed..seed + trials, &logs)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let (length, mut failures) = (Duration::from_secs(seconds), 0);
     for seed in seed..seed + trials {
         let history = match &mut stage {

@@ -59,7 +59,7 @@ impl Stage {
         let workload =
             Workload::new(Arc::new(RealWorld), hosts.iter().map(|host| host.address().to_string()).collect());
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let result = runtime.block_on(workload.prepare(2)).and_then(|()| {
+        let result = runtime.block_on(workload.prepare(2, &[])).and_then(|()| {
             thread::scope(|scope| {
                 let clients = scope.spawn(|| runtime.block_on(workload.run(seed)));
                 let played = script.steps.iter().try_for_each(|&step| self.play(step, &mut nodes));

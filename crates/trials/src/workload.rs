@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use seiwal_model::schema::LOGGED;
 use seiwal_model::{Liveness, Role, Status};
 use seiwal_node::World;
 use tokio::time::{Instant, sleep};
@@ -39,11 +40,11 @@ impl Workload {
         Self { origin_ms: world.clock_ms(), world, hosts, order, is_over, history }
     }
 
-    /// Waits for the nodes, and creates the table.
-    pub(crate) async fn prepare(&self, replicas: usize) -> Result<()> {
+    /// Waits for the nodes, and creates the table. If it allows logged writes, its shards share partitions once they split.
+    pub(crate) async fn prepare(&self, replicas: usize, attributes: &[(&'static str, String)]) -> Result<()> {
         self.await_well().await?;
-        let is_logged = fastrand::bool();
-        persist("create the table", async || self.caller(0).create(&["c", "e"], replicas, is_logged).await).await
+        let attributes = [attributes, &[(LOGGED, fastrand::bool().to_string())]].concat();
+        persist("create the table", async || self.caller(0).create(replicas, &attributes).await).await
     }
 
     /// Runs until [`end`](Self::end) is called. Then the cluster must get well, and every row is read once more.
@@ -65,7 +66,7 @@ impl Workload {
     }
 
     fn caller(&self, node: usize) -> Caller {
-        Caller::new(self.world.clone(), &self.hosts[node])
+        Caller::new(self.world.clone(), &self.hosts[node], "trial")
     }
 
     fn now(&self) -> Moment {
@@ -189,7 +190,10 @@ fn ailment(status: &Status, nodes: usize) -> Option<String> {
     })
 }
 
-async fn persist<T, E: std::fmt::Debug>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, E>) -> Result<T> {
+pub(crate) async fn persist<T, E: std::fmt::Debug>(
+    what: &str,
+    mut attempt: impl AsyncFnMut() -> Result<T, E>,
+) -> Result<T> {
     let deadline = Instant::now() + RECOVERY;
     loop {
         match attempt().await {

@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod interrupt;
 mod peer;
+mod sites;
 mod trials;
 
 use anyhow::Result;
@@ -19,7 +20,9 @@ enum Task {
     Sim(trials::Args),
     /// The same with processes and Kafka brokers, in network namespaces
     Linearizability(trials::Args),
-    /// Run a real peer on loopback until Ctrl-C
+    /// Lose each site of a stretched Kafka or Pulsar in turn, and check what clients saw
+    Sites(trials::Args),
+    /// Run a real peer until it is stopped
     #[command(subcommand)]
     Peer(peer::Peer),
 }
@@ -31,6 +34,7 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(args),
         Task::Sim(args) => trials::run("sim", args),
         Task::Linearizability(args) => trials::run("linearizability", args),
+        Task::Sites(args) => trials::run("sites", args),
         Task::Peer(peer) => peer::run(peer),
     }
 }

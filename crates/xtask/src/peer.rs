@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Subcommand;
-use seiwal_testkit::{HBase, HBaseOptions, Kafka, KafkaOptions};
+use seiwal_testkit::{Broker, HBase, HBaseOptions, Kafka, KafkaOptions, Pulsar, PulsarOptions};
 
 use crate::interrupt;
 
@@ -20,6 +20,17 @@ pub(crate) enum Peer {
         /// Extra broker settings
         #[arg(value_name = "KEY=VALUE")]
         settings: Vec<String>,
+    },
+    /// Pulsar in one process
+    Pulsar {
+        /// Extra broker settings
+        #[arg(value_name = "KEY=VALUE")]
+        settings: Vec<String>,
+    },
+    /// Kafka or Pulsar stretched 2+2+1 over network namespaces, with delay and cuts on command
+    Sites {
+        #[arg(value_name = "kafka|pulsar")]
+        log: Broker,
     },
     /// HBase on HDFS, with ZooKeeper
     Hbase {
@@ -35,6 +46,11 @@ pub(crate) fn run(peer: Peer) -> Result<()> {
             let kafka = Kafka::start_with(KafkaOptions { brokers, settings, ..KafkaOptions::default() })?;
             hold(&kafka.url(), &kafka.pids(), kafka.dir());
         }
+        Peer::Pulsar { settings } => {
+            let pulsar = Pulsar::start(PulsarOptions { settings, ledger_entries: 50_000, ..PulsarOptions::default() })?;
+            hold(&pulsar.url(), &pulsar.pids(), pulsar.dir());
+        }
+        Peer::Sites { log } => crate::sites::run(log)?,
         Peer::Hbase { settings } => {
             let hbase = HBase::start(HBaseOptions { settings, ..HBaseOptions::default() })?;
             hold(&format!("hbase.zookeeper.quorum={}", hbase.quorum()), &hbase.pids(), hbase.dir());

@@ -169,7 +169,8 @@ impl Part {
             return Err(Error::invalid("only its node can append to an embedded log, so it takes no logged writes"));
         }
         let unavailable = |error: seiwal_log::Error| Error::Unavailable(error.to_string());
-        let log = self.cluster.log.get_or_try_init(|| seiwal_log::connect(&found.log)).await.map_err(unavailable)?;
+        let log = self.cluster.log.get_or_try_init(|| seiwal_log::connect(&found.log, &self.cluster.log_options)).await;
+        let log = &log.map_err(unavailable)?.clone().zone(&found.zone, &found.sites);
         let mut appenders = Vec::new();
         for target in &found.targets {
             let mut known = old.into_iter().flat_map(|old| old.appenders.iter().flatten());

@@ -1,18 +1,18 @@
 //! Logged writes, which go straight to the log.
 
-#[cfg(feature = "kafka")]
+#[cfg(feature = "logged")]
 mod appender;
-#[cfg(feature = "kafka")]
+#[cfg(feature = "logged")]
 mod map;
-#[cfg(feature = "kafka")]
+#[cfg(feature = "logged")]
 mod write;
 
-#[cfg(feature = "kafka")]
+#[cfg(feature = "logged")]
 pub(crate) use self::map::Logs;
-#[cfg(not(feature = "kafka"))]
+#[cfg(not(feature = "logged"))]
 pub(crate) use self::without_brokers::Logs;
 
-#[cfg(not(feature = "kafka"))]
+#[cfg(not(feature = "logged"))]
 mod without_brokers {
     use tokio::time::Instant;
 
@@ -33,7 +33,7 @@ mod without_brokers {
             level: WriteLevel,
             _: Instant,
         ) -> Option<Vec<Result<Outcome>>> {
-            let refusal = || Error::invalid("logged writes need the feature `kafka` of seiwal-client");
+            let refusal = || Error::invalid("logged writes need the feature `logged` of seiwal-client");
             (level == WriteLevel::Logged).then(|| vec![Err(refusal()); writes.len()])
         }
     }

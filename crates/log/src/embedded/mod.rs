@@ -83,6 +83,10 @@ impl Log for EmbeddedLog {
         true
     }
 
+    fn zone(self: Arc<Self>, _: &str, _: &[String]) -> Arc<dyn Log> {
+        self
+    }
+
     async fn create(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
         contract::check_name(name)?;
         let created = self.shared.ask(|reply| Request::Create { name: name.to_owned(), reply }).await;

@@ -8,12 +8,12 @@ use rdkafka::admin::ConfigResource;
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::batch::Batcher;
-use super::ffi::{Description, Failure};
+use super::ffi::{self, Description, Failure};
 use super::requests::{self, Client, options};
-use super::settings::{self, PATIENCE};
+use super::settings;
 use crate::Error;
 use crate::task::{self, Background};
 
@@ -25,7 +25,9 @@ const BLOCKING_CALLS: usize = 8;
 
 pub(super) struct Admin {
     pub(super) brokers: Arc<str>,
-    client: Client,
+    /// That of this process.
+    pub(super) site: String,
+    pub(super) client: Client,
     blocking_calls: Semaphore,
     descriptions: Batcher<Description>,
     configs: Batcher<Arc<ConfigResource>>,
@@ -35,13 +37,15 @@ pub(super) struct Admin {
 }
 
 impl Admin {
-    pub(super) async fn start(brokers: &str) -> Result<Self, Error> {
-        let config = settings::admin(brokers);
+    pub(super) async fn start(brokers: &str, site: &str) -> Result<Self, Error> {
+        let config = settings::admin();
         let unusable = |cause| Error::Unavailable(format!("cannot start a Kafka client: {cause}"));
         let client: Client =
             Arc::new(task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?);
+        ffi::add_brokers(client.inner(), brokers).map_err(|cause| Error::Invalid(cause.to_string()))?;
         Ok(Self {
             brokers: brokers.into(),
+            site: site.to_owned(),
             blocking_calls: Semaphore::new(BLOCKING_CALLS),
             descriptions: Batcher::start(client.clone(), requests::describe),
             configs: Batcher::start(client.clone(), requests::configs),
@@ -76,11 +80,7 @@ impl Admin {
         topic.ok_or_else(|| Error::Missing(name.to_owned()))
     }
 
-    /// Refuses a described topic that is unsafe. Returns the size of the largest record that it takes.
-    pub(super) async fn inspect(&self, name: &str, topic: &Description) -> Result<usize, Error> {
-        if topic.id.is_nil() {
-            return Err(Error::Unsafe(format!("the Kafka topic {name} has no id, which takes Kafka 2.8 or later")));
-        }
+    pub(super) async fn settings(&self, name: &str) -> Result<Arc<ConfigResource>, Error> {
         let action = format!("read the settings of topic {name}");
         let found = self.persist(&action, || async {
             match self.configs.ask(name).await? {
@@ -90,8 +90,7 @@ impl Admin {
                 _ => Err(Failure::new(Code::NoEnt, "the broker lists none; is DescribeConfigs allowed?")),
             }
         });
-        let config = found.await?.ok_or_else(|| Error::Missing(name.to_owned()))?;
-        settings::check_topic(name, topic, &config)
+        found.await?.ok_or_else(|| Error::Missing(name.to_owned()))
     }
 
     /// The offsets that a partition holds.
@@ -139,31 +138,22 @@ impl Admin {
         requests::blocking(call).await
     }
 
-    /// Repeats `attempt` until it succeeds, fails for good, or has taken [`PATIENCE`].
+    /// Repeats `attempt` until it succeeds, fails for good, or has taken [`task::PATIENCE`].
     pub(super) async fn persist<T, F: Future<Output = Result<T, Failure>>>(
         &self,
         action: &str,
         attempt: impl Fn() -> F,
     ) -> Result<T, Error> {
-        let message = |failure| format!("cannot {action} (Kafka at {}): {failure}", self.brokers);
-        let mut last = Failure::new(Code::OperationTimedOut, "no answer");
-        let attempts = async {
-            let mut pause = Duration::from_millis(5);
-            loop {
-                match attempt().await {
-                    Ok(value) => return Ok(value),
-                    Err(failure) if is_final(failure.code) => return Err(Error::Invalid(message(failure))),
-                    Err(failure) => last = failure,
-                }
-                sleep(pause).await;
-                pause = Duration::from_millis(250).min(pause * 2);
-            }
+        let sort = |failure: Failure| match is_final(failure.code) {
+            true => Error::Invalid(failure.to_string()),
+            false => Error::Unavailable(failure.to_string()),
         };
-        timeout(PATIENCE, attempts).await.unwrap_or_else(|_| Err(Error::Unavailable(message(last))))
+        let explain = |cause: &str| format!("cannot {action} (Kafka at {}): {cause}", self.brokers);
+        task::persist(explain, || async { attempt().await.map_err(sort) }).await
     }
 }
 
-fn tolerate(code: Code, outcome: Result<(), Failure>) -> Result<(), Failure> {
+pub(super) fn tolerate(code: Code, outcome: Result<(), Failure>) -> Result<(), Failure> {
     outcome.or_else(|failure| if failure.code == code { Ok(()) } else { Err(failure) })
 }
 

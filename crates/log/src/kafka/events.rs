@@ -26,9 +26,9 @@ pub(super) async fn survey(admin: &Arc<Admin>, topic: &str) -> Result<Survey, Er
     Ok(Survey { incarnation: found.id, kept })
 }
 
-pub(super) async fn open(brokers: &str, topic: &str, partitions: usize) -> Result<Box<dyn Events>, Error> {
+pub(super) async fn open(admin: &Admin, topic: &str, partitions: usize) -> Result<Box<dyn Events>, Error> {
     let (config, name, changed) =
-        (settings::event_consumer(brokers, partitions), topic.to_owned(), Arc::<Notify>::default());
+        (settings::event_consumer(&admin.brokers, &admin.site, partitions), topic.to_owned(), Arc::<Notify>::default());
     task::blocking(move || {
         let notify = changed.clone();
         let consumer = TopicConsumer::start(&config, &name, Box::new(move || notify.notify_one()));

@@ -8,9 +8,11 @@ mod logging;
 mod reading;
 mod requests;
 mod settings;
+mod sites;
 mod topic;
 mod witness;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,50 +24,63 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use self::admin::{ATTEMPT, Admin};
 use self::ffi::{Failure, Producer, ProducerTopic};
 use self::reading::Readers;
-use self::settings::PATIENCE;
+use self::sites::Racks;
 use self::topic::Topic;
 use self::witness::{Verdict, Witness};
 use crate::contract::{self, Chain};
-use crate::{AppendError, Appended, Bounds, Error, Events, Incarnation, Log, Partition, Position, Reader, Survey};
+use crate::task::PATIENCE;
+use crate::{
+    AppendError, Appended, Bounds, Error, Events, Incarnation, Log, Options, Partition, Position, Reader, Sites, Survey,
+};
 
 /// A broker serves one request of a connection at a time, so partitions spread over a few producers. Each costs a
 /// thread per broker, and two more.
 const PRODUCERS: usize = 4;
+/// The same where each request waits for another site.
+const STRETCHED_PRODUCERS: usize = 16;
 
 /// A log in a Kafka cluster. It acknowledges a record once every in-sync replica has it.
+#[derive(Clone)]
 pub struct KafkaLog {
     admin: Arc<Admin>,
-    pool: Arc<Pool>,
     readers: Arc<Readers>,
+    racks: Arc<Racks>,
+    /// By their zones' sites, so that no write queues behind one that waits for another site.
+    pools: Arc<Mutex<HashMap<Vec<String>, Arc<Pool>>>>,
+    /// Those of this zone.
+    sites: Vec<String>,
 }
 
 impl KafkaLog {
     /// Connects to `brokers`, given as `host:port,host:port`. Fails if none answers within 10 seconds.
     ///
     /// The log runs tasks on the calling runtime, and works for as long as that does.
-    pub async fn connect(brokers: &str) -> Result<Self, Error> {
-        check_brokers(brokers)?;
-        let admin = Arc::new(Admin::start(brokers).await?);
-        let pool = Arc::new(Pool { brokers: admin.brokers.clone(), producers: Mutex::default() });
+    pub async fn connect(brokers: &str, options: &Options) -> Result<Self, Error> {
+        if !brokers.split(',').map(str::trim).all(contract::is_address) {
+            let expected = "expected HOST:PORT[,HOST:PORT]";
+            return Err(Error::Invalid(format!("{brokers:?} is not a list of Kafka brokers: {expected}")));
+        }
+        if options.token_file.is_some() || options.ca_file.is_some() {
+            return Err(Error::Invalid(
+                "a token or a CA file is for Pulsar; Kafka is reached in plain text".to_owned(),
+            ));
+        }
+        let admin = Arc::new(Admin::start(brokers, &options.site).await?);
+        let (racks, pools, sites) = Default::default();
+        let log = Self { admin, readers: Readers::start(), racks, pools, sites };
         let ping = || {
-            let pool = pool.clone();
-            admin.blocking(move || pool.least_used()?.ping(ATTEMPT))
+            let pool = log.pool();
+            log.admin.blocking(move || pool.least_used()?.ping(ATTEMPT))
         };
-        admin.persist("reach any broker", ping).await?;
-        Ok(Self { admin, pool, readers: Readers::start() })
+        log.admin.persist("reach any broker", ping).await?;
+        Ok(log)
     }
-}
 
-fn check_brokers(brokers: &str) -> Result<(), Error> {
-    let is_host =
-        |host: &str| !host.is_empty() && host.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:[]".contains(&b));
-    let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
-    let is_address =
-        |broker: &str| broker.trim().rsplit_once(':').is_some_and(|(host, port)| is_host(host) && is_port(port));
-    if brokers.split(',').all(is_address) {
-        return Ok(());
+    fn pool(&self) -> Arc<Pool> {
+        let size = if self.sites.len() > 1 { STRETCHED_PRODUCERS } else { PRODUCERS };
+        let start = || Arc::new(Pool { brokers: self.admin.brokers.clone(), size, producers: Mutex::default() });
+        self.pools.lock().entry(self.sites.clone()).or_insert_with(start).clone()
     }
-    Err(Error::Invalid(format!("{brokers:?} is not a list of Kafka brokers: expected HOST:PORT[,HOST:PORT]")))
 }
 
 #[async_trait]
@@ -74,9 +89,18 @@ impl Log for KafkaLog {
         false
     }
 
+    fn zone(self: Arc<Self>, _: &str, sites: &[String]) -> Arc<dyn Log> {
+        Arc::new(Self { sites: sites.to_vec(), ..Self::clone(&self) })
+    }
+
+    fn sites(&self) -> Option<&dyn Sites> {
+        Some(self)
+    }
+
     async fn create(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
         match self.open(name).await {
-            Err(Error::Missing(_)) => self.admin.create(name).await?,
+            Err(Error::Missing(_)) if self.sites.is_empty() => self.admin.create(name).await?,
+            Err(Error::Missing(_)) => self.create_in_sites(name).await?,
             opened => return opened,
         }
         self.open(name).await
@@ -85,10 +109,10 @@ impl Log for KafkaLog {
     async fn open(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
         contract::check_name(name)?;
         let found = self.admin.describe(name).await?;
-        let max_record_bytes = self.admin.inspect(name, &found).await?;
-        let topic = Arc::new(Topic::new(self.admin.clone(), name, found.id));
+        let topic = Arc::new(Topic::new(self.admin.clone(), name, found.id, self.sites.len() > 1));
+        let max_record_bytes = topic.inspect(&found).await?;
         let attach = || {
-            let (pool, name) = (self.pool.clone(), topic.name.clone());
+            let (pool, name) = (self.pool(), topic.name.clone());
             self.admin.blocking(move || pool.least_used()?.topic(&name, ATTEMPT))
         };
         let sender = self.admin.persist(&format!("find the leader of topic {name}"), attach).await?;
@@ -106,12 +130,13 @@ impl Log for KafkaLog {
     }
 
     async fn events(&self, topic: &str, partitions: usize) -> Result<Box<dyn Events>, Error> {
-        events::open(&self.admin.brokers, topic, partitions).await
+        events::open(&self.admin, topic, partitions).await
     }
 }
 
 struct Pool {
     brokers: Arc<str>,
+    size: usize,
     producers: Mutex<Vec<Arc<Producer<Witness>>>>,
 }
 
@@ -120,7 +145,7 @@ impl Pool {
     fn least_used(&self) -> Result<Arc<Producer<Witness>>, Failure> {
         let mut producers = self.producers.lock();
         if let Some(producer) = producers.iter().min_by_key(|producer| Arc::strong_count(producer))
-            && (Arc::strong_count(producer) == 1 || producers.len() == PRODUCERS)
+            && (Arc::strong_count(producer) == 1 || producers.len() == self.size)
         {
             return Ok(producer.clone());
         }

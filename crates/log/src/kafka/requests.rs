@@ -13,8 +13,8 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use super::admin::ATTEMPT;
 use super::batch::Answers;
 use super::ffi::{self, Description, Failure};
-use super::settings::{self, PATIENCE};
-use crate::task::{self, Background};
+use super::settings;
+use crate::task::{self, Background, PATIENCE};
 
 pub(super) type Client = Arc<Background<AdminClient<DefaultClientContext>>>;
 
@@ -40,12 +40,9 @@ pub(super) async fn dry_run(client: Client, names: Vec<String>) -> Answers<()> {
 
 pub(super) async fn create(client: Client, names: Vec<String>) -> Answers<()> {
     let counter = client.clone();
-    let (replicas, settings) =
-        settings::new_topic(blocking(move || ffi::count_brokers(counter.inner(), ATTEMPT)).await?);
-    let topics = names.iter().map(|name| NewTopic {
-        config: settings.iter().map(|(key, value)| (*key, value.as_str())).collect(),
-        ..NewTopic::new(name, 1, TopicReplication::Fixed(replicas as i32))
-    });
+    let replicas = blocking(move || ffi::brokers(counter.inner(), ATTEMPT)).await?.len().clamp(1, 3);
+    let settings = settings::new_topic(settings::least_in_sync(replicas));
+    let topics = names.iter().map(|name| new_topic(name, TopicReplication::Fixed(replicas as i32), &settings));
     let results = client.create_topics(&topics.collect::<Vec<_>>(), &options()).await?;
     if replicas < 3 {
         for name in results.iter().flatten() {
@@ -53,6 +50,18 @@ pub(super) async fn create(client: Client, names: Vec<String>) -> Answers<()> {
         }
     }
     Ok(outcomes(results))
+}
+
+/// The first of `replicas` is the preferred leader.
+pub(super) async fn create_on(client: &Client, name: &str, replicas: &[i32], in_sync: usize) -> Result<(), Failure> {
+    let (lists, settings) = ([replicas], settings::new_topic(in_sync));
+    let topic = new_topic(name, TopicReplication::Variable(&lists), &settings);
+    outcomes(client.create_topics([&topic], &options()).await?).pop().ok_or(Code::BadMessage)?.1
+}
+
+fn new_topic<'a>(name: &'a str, replicas: TopicReplication<'a>, settings: &'a [(&str, String)]) -> NewTopic<'a> {
+    let config = settings.iter().map(|(key, value)| (*key, value.as_str())).collect();
+    NewTopic { config, ..NewTopic::new(name, 1, replicas) }
 }
 
 pub(super) async fn delete(client: Client, names: Vec<String>) -> Answers<()> {

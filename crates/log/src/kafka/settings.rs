@@ -1,6 +1,6 @@
 //! The settings of our clients and topics, and which topic settings are refused.
 
-use std::time::Duration;
+use std::str::FromStr;
 
 use rdkafka::ClientConfig;
 use rdkafka::admin::ConfigResource;
@@ -9,9 +9,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use super::ffi::Description;
 use crate::Error;
 use crate::contract::MAX_RECORD_BYTES;
-
-/// How long a call keeps trying.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+use crate::task::PATIENCE;
 
 /// More than Kafka's framing adds to a batch of one record without key or headers.
 const FRAMING_BYTES: usize = 128;
@@ -25,7 +23,7 @@ const REQUIRED: [(&str, &str, &str); 5] = [
     ("unclean.leader.election.enable", "false", "a stale replica can become leader and drop acknowledged records"),
 ];
 
-const MIN_IN_SYNC: &str = "min.insync.replicas";
+pub(super) const MIN_IN_SYNC: &str = "min.insync.replicas";
 
 fn client(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
     let common = [
@@ -35,7 +33,7 @@ fn client(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
         ("enable.metrics.push", "false"),
         ("socket.nagle.disable", "true"),
         ("socket.keepalive.enable", "true"),
-        ("socket.connection.setup.timeout.ms", "3000"),
+        ("socket.connection.setup.timeout.ms", "1500"),
         ("socket.timeout.ms", "7000"),
         ("reconnect.backoff.ms", "20"),
         ("reconnect.backoff.max.ms", "500"),
@@ -52,10 +50,11 @@ fn client(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
     config
 }
 
-pub(super) fn admin(brokers: &str) -> ClientConfig {
+/// It is given its brokers later.
+pub(super) fn admin() -> ClientConfig {
     // `rdkafka` queues this client's log lines and never takes them out. Its calls return their errors anyway.
-    let mut config = client(brokers, &[("isolation.level", "read_uncommitted"), ("log_level", "0")]);
-    config.set_log_level(RDKafkaLogLevel::Emerg);
+    let mut config = client("", &[("isolation.level", "read_uncommitted"), ("log_level", "0")]);
+    config.remove("bootstrap.servers").set_log_level(RDKafkaLogLevel::Emerg);
     config
 }
 
@@ -76,17 +75,17 @@ pub(super) fn producer(brokers: &str) -> ClientConfig {
 }
 
 /// The broker holds a fetch until it has gathered much, or for a short while. That paces a stream, but no replay.
-pub(super) fn busy_consumer(brokers: &str) -> ClientConfig {
-    consumer(brokers, &[("fetch.min.bytes", "262144"), ("fetch.wait.max.ms", "15")])
+pub(super) fn busy_consumer(brokers: &str, site: &str) -> ClientConfig {
+    consumer(brokers, site, &[("fetch.min.bytes", "262144"), ("fetch.wait.max.ms", "15")])
 }
 
 /// The broker holds a fetch until the first record, or for long.
-pub(super) fn quiet_consumer(brokers: &str) -> ClientConfig {
-    consumer(brokers, &[("fetch.min.bytes", "1"), ("fetch.wait.max.ms", "500"), ("enable.partition.eof", "true")])
+pub(super) fn quiet_consumer(brokers: &str, site: &str) -> ClientConfig {
+    consumer(brokers, site, &[("fetch.min.bytes", "1"), ("fetch.wait.max.ms", "500"), ("enable.partition.eof", "true")])
 }
 
 /// For a topic that others write. Each partition is fetched ahead by itself, so the more there are, the less each gets.
-pub(super) fn event_consumer(brokers: &str, partitions: usize) -> ClientConfig {
+pub(super) fn event_consumer(brokers: &str, site: &str, partitions: usize) -> ClientConfig {
     let share = ((16 << 20) / partitions.max(1)).clamp(64 << 10, 2 << 20);
     let settings = [
         ("isolation.level", "read_committed"),
@@ -96,11 +95,12 @@ pub(super) fn event_consumer(brokers: &str, partitions: usize) -> ClientConfig {
         ("max.partition.fetch.bytes", &share.to_string()),
         ("queued.max.messages.kbytes", &(share >> 10).to_string()),
     ];
-    consumer(brokers, &settings)
+    consumer(brokers, site, &settings)
 }
 
-fn consumer(brokers: &str, pace: &[(&str, &str)]) -> ClientConfig {
+fn consumer(brokers: &str, site: &str, pace: &[(&str, &str)]) -> ClientConfig {
     let settings = [
+        ("client.rack", site),
         ("auto.offset.reset", "error"),
         ("enable.auto.commit", "false"),
         ("enable.auto.offset.store", "false"),
@@ -118,38 +118,48 @@ fn consumer(brokers: &str, pace: &[(&str, &str)]) -> ClientConfig {
 }
 
 /// How many of a topic's replicas must hold a record before it is acknowledged.
-fn least_in_sync(replicas: usize) -> usize {
+pub(super) fn least_in_sync(replicas: usize) -> usize {
     replicas.min(2)
 }
 
-/// The number of replicas and the settings of a new topic.
-pub(super) fn new_topic(brokers: usize) -> (usize, Vec<(&'static str, String)>) {
-    let replicas = brokers.clamp(1, 3);
+pub(super) fn new_topic(in_sync: usize) -> Vec<(&'static str, String)> {
     let mut settings: Vec<_> = REQUIRED.iter().map(|&(key, value, _)| (key, value.to_owned())).collect();
-    settings.push((MIN_IN_SYNC, least_in_sync(replicas).to_string()));
+    settings.push((MIN_IN_SYNC, in_sync.to_string()));
     // A broker frees disk by whole segments.
     settings.push(("segment.bytes", (64 << 20).to_string()));
-    (replicas, settings)
+    settings
 }
 
-/// Refuses an unsafe topic, naming every fault. Returns the size of the largest record that it takes.
-pub(super) fn check_topic(name: &str, topic: &Description, config: &ConfigResource) -> Result<usize, Error> {
-    let unknown = |key| Error::Unavailable(format!("Kafka does not tell the setting {key} of topic {name}"));
-    let get = |key| config.get(key).and_then(|entry| entry.value.as_deref()).ok_or_else(|| unknown(key));
-    let number = |key| get(key)?.parse::<usize>().map_err(|_| unknown(key));
+/// A setting of a topic or a broker.
+pub(super) fn get<T: FromStr>(config: &ConfigResource, key: &str) -> Result<T, Error> {
+    let value = config.get(key).and_then(|entry| entry.value.as_deref()?.parse().ok());
+    value.ok_or_else(|| Error::Unavailable(format!("Kafka does not tell the setting {key} of {:?}", config.specifier)))
+}
 
+/// Refuses an unsafe topic, naming every fault. Returns the size of the largest record that it takes. A stretched one
+/// may have been degraded to a single copy, which is for the caller to judge.
+pub(super) fn check_topic(
+    name: &str,
+    topic: &Description,
+    config: &ConfigResource,
+    is_stretched: bool,
+) -> Result<usize, Error> {
+    if topic.id.is_nil() {
+        return Err(Error::Unsafe(format!("the Kafka topic {name} has no id, which takes Kafka 2.8 or later")));
+    }
+    let number = |key| get::<usize>(config, key);
     let mut faults = Vec::new();
     if topic.partitions != 1 {
         faults.push(format!("it has {} partitions and must have 1", topic.partitions));
     }
     for (key, required, danger) in REQUIRED {
-        let value = get(key)?;
+        let value: String = get(config, key)?;
         if value != required {
             faults.push(format!("{key} is {value} and must be {required}, or {danger}"));
         }
     }
-    let (in_sync, replicas) = (number(MIN_IN_SYNC)?, topic.replicas);
-    if in_sync < least_in_sync(replicas) {
+    let (in_sync, replicas) = (number(MIN_IN_SYNC)?, topic.replicas.len());
+    if in_sync < least_in_sync(replicas) && !is_stretched {
         faults.push(format!("{MIN_IN_SYNC} is {in_sync}, so only one of {replicas} replicas may hold a record"));
     } else if in_sync > replicas {
         faults.push(format!("{MIN_IN_SYNC} is {in_sync}, which a replication factor of {replicas} cannot meet"));

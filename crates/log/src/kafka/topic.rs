@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::admin::{Admin, is_final};
 use super::ffi::{Description, Failure};
+use super::settings;
 use crate::contract::Extent;
 use crate::{Error, Incarnation};
 
@@ -15,12 +16,14 @@ pub(super) struct Topic {
     pub(super) admin: Arc<Admin>,
     pub(super) name: Arc<str>,
     pub(super) id: Incarnation,
+    /// Its zone has several sites.
+    is_stretched: bool,
     gone: watch::Sender<bool>,
 }
 
 impl Topic {
-    pub(super) fn new(admin: Arc<Admin>, name: &str, id: Incarnation) -> Self {
-        Self { admin, name: name.into(), id, gone: watch::Sender::new(false) }
+    pub(super) fn new(admin: Arc<Admin>, name: &str, id: Incarnation, is_stretched: bool) -> Self {
+        Self { admin, name: name.into(), id, is_stretched, gone: watch::Sender::new(false) }
     }
 
     /// Fails if the latest look found the topic deleted or replaced.
@@ -37,8 +40,12 @@ impl Topic {
     /// Checks the settings of the topic that has the name now, and returns its id.
     pub(super) async fn audit(&self) -> Result<Incarnation, Error> {
         let current = self.look().await?;
-        self.admin.inspect(&self.name, &current).await?;
-        Ok(current.id)
+        self.inspect(&current).await.map(|_| current.id)
+    }
+
+    /// Refuses a described topic that is unsafe. Returns the size of the largest record that it takes.
+    pub(super) async fn inspect(&self, found: &Description) -> Result<usize, Error> {
+        settings::check_topic(&self.name, found, &*self.admin.settings(&self.name).await?, self.is_stretched)
     }
 
     pub(super) async fn extent(&self) -> Result<Extent<'_>, Error> {

@@ -111,7 +111,8 @@ mod tests {
 
     use super::*;
     use crate::kafka::ffi::Producer;
-    use crate::kafka::settings::{self, PATIENCE};
+    use crate::kafka::settings;
+    use crate::task::PATIENCE;
 
     /// librdkafka's mock brokers can give answers on cue that real ones give only in rare races.
     #[test]

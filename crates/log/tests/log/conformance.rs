@@ -28,6 +28,16 @@ macro_rules! with_cases {
 }
 pub(crate) use with_cases;
 
+pub(crate) async fn run_all(log: &dyn Log) {
+    macro_rules! run {
+        ($($case:ident),*) => {{$(
+            println!(stringify!($case));
+            $case(log).await;
+        )*}};
+    }
+    with_cases!(run);
+}
+
 pub(crate) async fn partitions_are_created_once_and_kept_apart(log: &dyn Log) {
     assert_fails!(log.open("apart-a").await, Error::Missing(_), "apart-a");
     let (a, twin) = tokio::join!(log.create("apart-a"), log.create("apart-a"));
@@ -115,7 +125,7 @@ pub(crate) async fn readers_start_anywhere_and_wait(log: &dyn Log) {
     let mut late = partition.read(Some(end)).await.unwrap();
     let (early, late, new) = tokio::join!(next(&mut early), next(&mut late), append(&partition, record(9, 9)));
     assert_eq!((early.unwrap(), late.unwrap()), (new.clone(), new));
-    for beyond in [Position(end.0 + 1000), Position(u128::MAX), Position(1 << 64)] {
+    for beyond in [Position(end.0 + 1000), Position(u128::MAX), Position(end.0 + (1 << 64))] {
         assert_fails!(first_from(&partition, beyond).await, Error::OutOfRange(_), "readers");
     }
 }
@@ -169,8 +179,8 @@ pub(crate) async fn an_overtaken_reader_fails_and_never_skips(log: &dyn Log) {
 pub(crate) async fn a_recreated_partition_is_another_one(log: &dyn Log) {
     log.delete("reborn").await.unwrap();
     let old = log.create("reborn").await.unwrap();
-    fill(&old, 3, 10).await;
-    let mut waiting = old.read(Some(Position(3))).await.unwrap();
+    let last = fill(&old, 3, 10).await[2].position;
+    let mut waiting = old.read(Some(Position(last.0 + 1))).await.unwrap();
     log.delete("reborn").await.unwrap();
     assert_fails!(next(&mut waiting).await, Error::Missing(_), "reborn");
     assert_fails!(log.open("reborn").await, Error::Missing(_));
@@ -182,7 +192,7 @@ pub(crate) async fn a_recreated_partition_is_another_one(log: &dyn Log) {
     let entries = fill(&new, 5, 20).await;
     assert_eq!(old.audit().await.unwrap(), new.incarnation());
     assert_fails!(old.append(record(0, 1)).await, Rejected(Error::Missing(_)));
-    for error in [error_of(old.trim(Position(2)).await), error_of(old.read(None).await), error_of(old.bounds().await)] {
+    for error in [error_of(old.trim(last).await), error_of(old.read(None).await), error_of(old.bounds().await)] {
         assert!(matches!(error, Error::Missing(_)), "{error:?}");
     }
     assert_eq!(contents(&new).await, entries);

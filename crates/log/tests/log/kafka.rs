@@ -23,17 +23,11 @@ const SAFE: [(&str, &str); 2] = [("retention.ms", "-1"), ("message.timestamp.typ
 #[tokio::test(flavor = "multi_thread")]
 async fn on_a_real_broker() {
     let mut kafka = Kafka::start(1).unwrap();
-    let log = Arc::new(KafkaLog::connect(&kafka.bootstrap()).await.unwrap());
+    let log = Arc::new(KafkaLog::connect(&kafka.bootstrap(), &Default::default()).await.unwrap());
     assert!(!log.is_exclusive());
     let stranger = Stranger::new(&kafka);
 
-    macro_rules! run {
-        ($($case:ident),*) => {{$(
-            println!(stringify!($case));
-            conformance::$case(&*log).await;
-        )*}};
-    }
-    conformance::with_cases!(run);
+    conformance::run_all(&*log).await;
     unsafe_topics_are_refused_by_name(&log, &stranger).await;
     the_record_limit_follows_the_topic(&log, &stranger).await;
     foreign_records_are_passed_on_and_gaps_are_not(&log, &stranger).await;
@@ -46,9 +40,9 @@ async fn on_a_real_broker() {
 async fn brokers_that_do_not_answer_are_named() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
-    assert_fails!(KafkaLog::connect(&address).await, Error::Unavailable(_), &address);
+    assert_fails!(KafkaLog::connect(&address, &Default::default()).await, Error::Unavailable(_), &address);
     for bad in ["", "127.0.0.1", "127.0.0.1:", ":1", "127.0.0.1:65536", "127.0.0.1:1,", "kafka://127.0.0.1:1"] {
-        assert_fails!(KafkaLog::connect(bad).await, Error::Invalid(_), bad);
+        assert_fails!(KafkaLog::connect(bad, &Default::default()).await, Error::Invalid(_), bad);
     }
 }
 

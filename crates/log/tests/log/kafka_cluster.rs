@@ -37,7 +37,7 @@ async fn write(partition: Arc<dyn Partition>, count: Arc<AtomicU64>, stop: watch
 async fn a_killed_leader_loses_no_acknowledged_record_and_no_reader() {
     let settings = ["broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500"].map(String::from).into();
     let mut kafka = Kafka::start_with(KafkaOptions { brokers: 3, settings, ..KafkaOptions::default() }).unwrap();
-    let log = KafkaLog::connect(&kafka.bootstrap()).await.unwrap();
+    let log = KafkaLog::connect(&kafka.bootstrap(), &Default::default()).await.unwrap();
     let busy = log.create("busy").await.unwrap();
     let (leader, replicas) = placement(&kafka, "busy");
     assert_eq!(replicas, 3);

@@ -5,5 +5,6 @@ mod embedded;
 mod kafka;
 mod kafka_cluster;
 mod kafka_readers;
+mod pulsar;
 mod support;
 mod syncs;

@@ -1,4 +1,4 @@
-//! Feeds a replica the events of the topic that its table is over.
+//! Feeds a replica what some records need: a later [tick](ticks), or the events of the topic that its table is over.
 //!
 //! The owner [takes](collect) whatever events have come, and logs only their offsets. The others read the same offsets
 //! when they come to that record, and compare a checksum, since compaction or retention may have changed the topic
@@ -6,17 +6,21 @@
 
 mod collect;
 mod reading;
+mod ticks;
 
 use std::sync::Arc;
 
-use seiwal_log::{Entry, Error, Log, Polled};
+use seiwal_log::{Entry, Error, Partition, Polled};
 use seiwal_model::{Cursor, Record};
-use seiwal_store::{Applier, Arrival, Delivery, Effect};
+use seiwal_store::{Applier, Arrival, Delivery, Effect, MOST_LEAD_MS};
 use tokio::time::{Instant, timeout_at};
 
 use self::collect::Pace;
 use self::reading::{Reader, checksum, in_partition, size};
+use self::ticks::Ticks;
+pub(crate) use self::ticks::append_tick;
 use crate::Fault;
+use crate::context::Context;
 use crate::follower::{Machine, READ_TIMEOUT};
 
 /// An applier, with the events that it needs.
@@ -28,6 +32,9 @@ pub(crate) struct Fed {
     /// While they are still coming in, when the last one did.
     wanted: Option<Instant>,
     pace: Pace,
+    ticks: Ticks,
+    /// The last record was a logged write that the log had not timed.
+    is_untimed: bool,
 }
 
 impl Machine for Fed {
@@ -39,7 +46,9 @@ impl Machine for Fed {
 
     fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Option<Effect>, Fault> {
         let (delivery, time_ms) = (Some(&self.hand).filter(|_| self.wanted.is_none()), entry.time_ms);
-        let arrival = Arrival { decoded, delivery, time_ms, ..Arrival::new(entry.position.0, &entry.bytes) };
+        let next_tick_ms = self.ticks.after(entry.position);
+        let arrival =
+            Arrival { decoded, delivery, time_ms, next_tick_ms, ..Arrival::new(entry.position.0, &entry.bytes) };
         match self.applier.apply(arrival)? {
             Effect::Wants(ingest) => {
                 if self.wanted.is_none() || self.hand.ingest != ingest {
@@ -48,7 +57,12 @@ impl Machine for Fed {
                 }
                 Ok(None)
             }
+            Effect::WantsTick => {
+                self.ticks.seek(entry.position);
+                Ok(None)
+            }
             effect => {
+                self.is_untimed = time_ms.is_none() && matches!(effect, Effect::Logged(_));
                 if self.wanted.is_none() && matches!(effect, Effect::Applied(_)) {
                     self.hand = Delivery::default();
                 }
@@ -58,6 +72,7 @@ impl Machine for Fed {
     }
 
     async fn prepare(&mut self) -> Result<(), Fault> {
+        self.ticks.finish().await?;
         let Some(mapping) = self.applier.store().mapping().filter(|_| self.wanted.is_some()) else { return Ok(()) };
         let lost = |cause: &str| {
             Fault::Mismatch(format!("events that it has yet to apply have left the topic {}: {cause}", mapping.topic))
@@ -74,8 +89,22 @@ impl Machine for Fed {
 }
 
 impl Fed {
-    pub(crate) fn new(applier: Applier, log: Arc<dyn Log>) -> Self {
-        Self { applier, reader: Reader::new(log), hand: Delivery::default(), wanted: None, pace: Pace::default() }
+    pub(crate) fn new(applier: Applier, context: &Arc<Context>, partition: Arc<dyn Partition>) -> Self {
+        let (reader, ticks) = (Reader::new(context.log.clone()), Ticks::new(context.clone(), partition));
+        Self {
+            applier,
+            reader,
+            hand: Delivery::default(),
+            wanted: None,
+            pace: Pace::default(),
+            ticks,
+            is_untimed: false,
+        }
+    }
+
+    /// Whether logged writes will soon have to wait for a tick, unless the owner appends one.
+    pub(crate) fn is_tick_due(&self, clock_ms: u64) -> bool {
+        self.is_untimed && clock_ms > self.applier.state().node_clock + MOST_LEAD_MS / 2
     }
 
     pub(crate) fn bytes_in_hand(&self) -> usize {

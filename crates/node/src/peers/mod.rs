@@ -91,6 +91,11 @@ impl Peers {
         self.others.load().values().filter(|peer| peer.liveness().is_up()).cloned().collect()
     }
 
+    /// This node, and those that answer and have at least this version.
+    pub(crate) fn with_catalog(&self, version: u64) -> Vec<u64> {
+        self.up().iter().filter(|peer| peer.version() >= version).map(|peer| peer.id).chain([self.me]).collect()
+    }
+
     pub(crate) fn leave(&self) {
         self.is_leaving.store(true, Ordering::Relaxed);
         self.changed.notify_one();

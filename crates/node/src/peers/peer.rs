@@ -81,9 +81,14 @@ impl Peer {
     }
 
     /// What its wall clock should show now, if it has ever been heard.
-    pub(super) fn clock_ms(&self) -> Option<u64> {
+    pub(crate) fn clock_ms(&self) -> Option<u64> {
         let seen = self.seen.lock();
         Some(seen.clock_ms.saturating_add(seen.heard?.elapsed().as_millis() as u64))
+    }
+
+    /// That of its catalog.
+    pub(super) fn version(&self) -> u64 {
+        self.seen.lock().version
     }
 
     pub(crate) fn reports(&self) -> Vec<Report> {

@@ -3,7 +3,8 @@
 use prost::Message;
 use seiwal_model::shard_call::Order;
 use seiwal_model::{
-    Catalog, Heartbeat, HeartbeatCall, OpenCopyCall, Report, ShardCall, ShardReply, Status, SyncCall, envelope, status,
+    Catalog, Heartbeat, HeartbeatCall, OpenCopyCall, Outage, Report, ShardCall, ShardReply, Status, SyncCall, envelope,
+    status,
 };
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
@@ -30,6 +31,11 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
         b"ReadCopy" => Payload::new(&pb::Empty {}, node.copies.read(call.payload.decode()?).await?),
         b"LogMap" => Payload::of(&tables::log_map(call, &call.payload.decode()?).await?),
         b"Rejects" => Payload::of(&tables::rejects(call, &call.payload.decode()?).await?),
+        b"Doctor" => Payload::of(&node.diagnose().await),
+        b"Degrade" => {
+            node.degrade_on_request(&call.payload.decode::<Outage>()?.site, call.deadline).await?;
+            Payload::of(&pb::Empty {})
+        }
         b"Status" => Payload::of(&status(node)),
         _ => return Err(call.unknown()),
     })

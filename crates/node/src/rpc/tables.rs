@@ -35,6 +35,8 @@ pub(super) async fn log_map(call: &Call<'_>, name: &TableName) -> Result<LogMap,
         schema: table.schema.clone(),
         is_disabled: table.disabled,
         targets: Vec::new(),
+        zone: table.zone().name(&config.cluster),
+        sites: table.zone().sites.clone(),
     };
     if table.schema().allows_logged() {
         // A write that reached a partition before the schema did would be set aside.

@@ -20,7 +20,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use seiwal_cluster::ownership::Holders;
 use seiwal_log::Partition;
-use seiwal_model::{Position, Report, Role, Schema};
+use seiwal_model::{Outage, Position, Report, Role, Schema};
 use seiwal_store::Store;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
@@ -46,6 +46,8 @@ pub(crate) struct Plan {
     pub(crate) schema: Arc<Schema>,
     /// This node's replica of the shard that it was split from, while there is one.
     pub(crate) parent: Option<Arc<Shard>>,
+    /// The one for which it is degraded.
+    pub(crate) outage: Option<Outage>,
 }
 
 /// How far the replica has come.
@@ -60,6 +62,9 @@ struct Progress {
     durable: Option<Position>,
     checkpoint: Option<Position>,
     set_aside: u64,
+    /// How many records lie up to `applied`, and up to `durable`.
+    records: u64,
+    durable_records: u64,
     /// The records and mutations applied by this process, counted together, and the size of those records.
     work: u64,
     bytes: u64,
@@ -186,8 +191,18 @@ impl Shard {
     }
 
     pub(crate) fn report(&self) -> Report {
-        let Progress { epoch, applied, durable, checkpoint, bytes, flushed_bytes, set_aside, .. } =
-            *self.progress.lock();
+        let Progress {
+            epoch,
+            applied,
+            durable,
+            checkpoint,
+            bytes,
+            flushed_bytes,
+            set_aside,
+            records,
+            durable_records,
+            ..
+        } = *self.progress.lock();
         let fault = self.fault().or_else(|| self.stall.load().as_deref().cloned());
         let (role, fault) = (self.role().into(), fault.map(|fault| fault.to_string()).unwrap_or_default());
         Report {
@@ -200,6 +215,8 @@ impl Shard {
             checkpoint,
             fault,
             set_aside,
+            records,
+            durable_records,
         }
     }
 

@@ -128,6 +128,9 @@ impl Owner<'_> {
                 Ok(group) => group,
                 Err(News::Applied(result)) => {
                     result?;
+                    if self.follower.machine.fed.is_tick_due(self.shard.context.peers.clock_ms()) {
+                        self.tick().await?;
+                    }
                     continue;
                 }
                 Err(News::Events(collected)) => {
@@ -230,7 +233,7 @@ impl Owner<'_> {
         } else if all.is_empty()
             && (has_barrier || (self.shard.lease.is_renewal_wanted() && self.shard.fault().is_none()))
         {
-            self.append(Body::Tick(Signal { sequence: fastrand::u64(..) })).await?;
+            self.tick().await?;
         }
         let room = self.follower.partition.max_record_bytes().saturating_sub(RECORD_OVERHEAD).max(1);
         let mut all = all.into_iter().map(|(mutation, bytes)| (mutation, bytes + MUTATION_OVERHEAD)).peekable();
@@ -260,6 +263,10 @@ impl Owner<'_> {
         Ok(())
     }
 
+    async fn tick(&mut self) -> Result<(), Fault> {
+        self.append(Body::Tick(Signal { sequence: fastrand::u64(..) })).await.map(drop)
+    }
+
     async fn append_in_parts(&mut self, batch: &Batch, room: usize) -> Result<Vec<Applied>, Fault> {
         let encoded = bytes::Bytes::from(batch.encode_to_vec());
         let (id, count) = (fastrand::u64(..), encoded.len().div_ceil(room) as u32);
@@ -279,7 +286,9 @@ impl Owner<'_> {
         let sent = Instant::now();
         let result = match self.settle(body).await {
             Ok(Effect::Applied(applied)) => Ok(applied),
-            Ok(Effect::Void | Effect::Idle | Effect::Logged(_) | Effect::Wants(_)) => Err(not_owner()),
+            Ok(Effect::Void | Effect::Idle | Effect::Logged(_) | Effect::Wants(_) | Effect::WantsTick) => {
+                Err(not_owner())
+            }
             Ok(Effect::SetAside(reason)) => Err(Fault::Lasting(format!("its own record was set aside: {reason}"))),
             Err(fault) => Err(fault),
         };

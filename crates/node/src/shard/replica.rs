@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use seiwal_log::Entry;
+use seiwal_log::{Entry, Partition};
 use seiwal_model::{Cursor, Record, ShardState};
 use seiwal_store::{Applier, Effect, Store};
 use tokio::time::Instant;
@@ -35,17 +35,25 @@ fn lease_end(state: &ShardState) -> Instant {
 
 impl Replica {
     /// Makes `applier`, which has just been opened, the shard's.
-    pub(super) fn new(shard: &Arc<Shard>, applier: Applier) -> Self {
+    pub(super) fn new(shard: &Arc<Shard>, applier: Applier, partition: Arc<dyn Partition>) -> Self {
         let (state, position) = (applier.state(), applier.cursor().position);
-        let ShardState { epoch, is_sealed, set_aside, .. } = *state;
-        *shard.progress.lock() =
-            Progress { epoch, is_sealed, set_aside, applied: position, durable: position, ..Progress::default() };
+        let ShardState { epoch, is_sealed, set_aside, records, .. } = *state;
+        *shard.progress.lock() = Progress {
+            epoch,
+            is_sealed,
+            set_aside,
+            applied: position,
+            durable: position,
+            records,
+            durable_records: records,
+            ..Progress::default()
+        };
         shard.store.store(Some(applier.store().clone()));
         // An owner releases its claim only after it has waited for all earlier leases.
         let (end, now) = (lease_end(state), Instant::now());
         Self {
             shard: shard.clone(),
-            fed: Fed::new(applier, shard.context.log.clone()),
+            fed: Fed::new(applier, &shard.context, partition),
             claimant: 0,
             claim_read: now,
             was_deposed: false,
@@ -112,7 +120,7 @@ impl Machine for Replica {
                 tracing::warn!("{}: set aside the record at position {}: {reason}", self.shard.name, entry.position);
             }
             Effect::Logged(count) => mutations = *count as u64,
-            Effect::Void | Effect::Idle | Effect::Wants(_) => {}
+            Effect::Void | Effect::Idle | Effect::Wants(_) | Effect::WantsTick => {}
         }
         if set_aside == 0 && self.state().set_aside > 0 {
             tracing::warn!(
@@ -124,6 +132,7 @@ impl Machine for Replica {
         let mut progress = self.shard.progress.lock();
         (progress.epoch, progress.is_sealed) = (self.state().epoch, self.state().is_sealed);
         (progress.applied, progress.set_aside) = (self.cursor().position, self.state().set_aside);
+        progress.records = self.state().records;
         // Shards that share a partition would otherwise keep each other checkpointing.
         progress.work += u64::from(effect != Effect::Idle) + mutations;
         progress.bytes += (entry.bytes.len() + event_bytes) as u64;

@@ -22,7 +22,7 @@ use crate::{Fault, copies};
 /// Opens the replica, with `replacement` in place of the files that it had.
 pub(super) async fn open(shard: &Arc<Shard>, replacement: Option<Scratch>) -> Result<Follower<Replica>, Fault> {
     let (context, entry) = (shard.context.clone(), shard.plan().entry.clone());
-    let partition = context.log.open(&context.config.shard_partition(entry.partition)).await?;
+    let partition = context.log_of(&entry).open(&context.config.shard_partition(entry.partition)).await?;
     let files = match replacement {
         None if context.dir.replica(entry.id).is_none() => Some(seed(shard, &*partition).await?),
         files => files,
@@ -40,7 +40,7 @@ pub(super) async fn open(shard: &Arc<Shard>, replacement: Option<Scratch>) -> Re
         }
         Ok(applier)
     };
-    Ok(Follower::new(partition, Replica::new(shard, offload(open).await?)))
+    Ok(Follower::new(partition.clone(), Replica::new(shard, offload(open).await?, partition)))
 }
 
 /// Files for a replica that has none.

@@ -14,9 +14,12 @@ use crate::Fault;
 use crate::fault::Complaints;
 use crate::follower::check_incarnation;
 use crate::runtime::offload;
+use crate::sites::check_copies;
 
 pub(super) const ROUND: Duration = Duration::from_secs(1);
 const AUDIT_PERIOD: Duration = Duration::from_secs(15);
+/// While a site catches up, so that records which only the other has are soon trimmed.
+const RESTORING_FLUSH_AFTER: Duration = Duration::from_secs(5);
 /// Bounds replay even where the write buffer stays small, as under conditions that fail.
 const MOST_BACKLOG_BYTES: u64 = 512 << 20;
 
@@ -50,7 +53,10 @@ impl Backlog {
         if self.work.is_some_and(|work| progress.work <= work + slack) {
             self.since = Instant::now();
         }
-        progress.bytes - self.bytes > MOST_BACKLOG_BYTES || self.since.elapsed() >= shard.context.config.flush_after
+        let is_hurried = shard.plan().outage.as_ref().is_some_and(|outage| outage.is_ending);
+        let patience =
+            shard.context.config.flush_after.min(if is_hurried { RESTORING_FLUSH_AFTER } else { Duration::MAX });
+        progress.bytes - self.bytes > MOST_BACKLOG_BYTES || self.since.elapsed() >= patience
     }
 
     pub(super) fn clear(&mut self, progress: &Progress) {
@@ -80,19 +86,21 @@ async fn flush(shard: &Shard, store: &Arc<Store>) -> Infallible {
                 backlog.clear(covered);
             }
             let mut progress = shard.progress.lock();
-            (progress.durable, progress.flushed_bytes) = (durable, backlog.bytes);
+            (progress.durable, progress.durable_records, progress.flushed_bytes) =
+                (durable, state.records, backlog.bytes);
         });
         complaints.note(format_args!("{}: cannot flush", shard.name), result);
         earlier = progress;
     }
 }
 
-/// Refuses requests while the partition's settings could lose records, or while it is not the one that was followed.
+/// Refuses requests while the partition's settings could lose records, while its copies are not where they should
+/// be, or while it is not the one that was followed.
 async fn audit(shard: &Shard, partition: &dyn Partition) -> Infallible {
     let mut reported = None;
     loop {
         sleep(if reported.is_some() { ROUND } else { AUDIT_PERIOD }).await;
-        match check_incarnation(partition, partition.incarnation().as_bytes()).await {
+        match check(shard, partition).await {
             Err(fault) if fault.is_passing() => {}
             Err(fault) => reported = Some(shard.set_fault(fault)),
             Ok(()) => {
@@ -102,6 +110,16 @@ async fn audit(shard: &Shard, partition: &dyn Partition) -> Infallible {
             }
         }
     }
+}
+
+async fn check(shard: &Shard, partition: &dyn Partition) -> Result<(), Fault> {
+    check_incarnation(partition, partition.incarnation().as_bytes()).await?;
+    let plan = shard.plan();
+    if plan.outage.is_some() {
+        return Ok(());
+    }
+    let checked = check_copies(&shard.context, &plan.entry).await.map(drop);
+    if shard.plan().outage.is_some() { Ok(()) } else { checked }
 }
 
 async fn compact(shard: &Shard, store: &Arc<Store>) -> Infallible {

@@ -55,7 +55,7 @@ pub(super) const COMMANDS: &[(&str, &str)] = &[
     ("truncate 't'", "Deletes all rows, and leaves one region."),
     ("truncate_preserve 't'", "Deletes all rows, and keeps the regions."),
     ("flush 't'", "Writes what a table holds in memory to its files."),
-    ("create_namespace 'n'", "Creates a namespace."),
+    ("create_namespace 'n', {'seiwal.placement' => 'local:a'}", "Creates a namespace; the settings are optional."),
     ("drop_namespace 'n'", "Deletes an empty namespace."),
     ("list_namespace", "Lists the namespaces."),
     ("list_namespace_tables 'n'", "Lists a namespace's tables."),
@@ -105,7 +105,7 @@ pub(super) async fn run(client: &Client, Statement { name, arguments }: Statemen
             arguments.end()?;
             output::names(out, "TABLE", &admin.tables(pattern.as_deref()).await?)?;
         }
-        "create_namespace" => admin.create_namespace(&arguments.only(NAMESPACE)?).await?,
+        "create_namespace" => tables::create_namespace(&admin, arguments).await?,
         "drop_namespace" => admin.delete_namespace(&arguments.only(NAMESPACE)?).await?,
         "list_namespace" => {
             arguments.end()?;

@@ -50,7 +50,10 @@ pub(super) const TABLE_KEYS: &[&str] = &[
     "REPLICAS",
     "SPLIT_ENABLED",
     "SPLIT_POLICY",
+    "seiwal.degrade",
     "seiwal.logged",
+    "seiwal.placement",
+    "seiwal.read-sites",
     "seiwal.topic",
 ];
 
@@ -125,6 +128,12 @@ fn even_splits(regions: u128, algorithm: &str) -> Result<Vec<Vec<u8>>> {
         _ => bail!("SPLITALGO takes HexStringSplit, DecimalStringSplit or UniformSplit"),
     };
     Ok((1..regions).map(|region| spell(keys / regions * region)).collect())
+}
+
+pub(super) async fn create_namespace(admin: &Admin, mut arguments: Arguments) -> Result<()> {
+    let name = arguments.required("the namespace")?.text()?;
+    let settings = arguments.options()?.0.into_iter().map(|(key, value)| Ok((key.into(), value.text()?.into())));
+    Ok(admin.create_namespace(&name, settings.collect::<Result<_>>()?).await?)
 }
 
 async fn schema_of(admin: &Admin, name: &str) -> Result<TableSchema> {

@@ -2,14 +2,14 @@
 
 use std::env;
 
-use crate::support::{Backend, Load, Rig, eventually, on_both_logs};
+use crate::support::{Backend, Load, Rig, eventually, on_every_log};
 
 const DEFAULT_KILLS: usize = 50;
 
 /// A round takes a tenth of a second or more, so a process may die before, during or after its first flush.
 const MOST_ROUNDS: usize = 16;
 
-on_both_logs!(every_acknowledged_write_survives);
+on_every_log!(every_acknowledged_write_survives);
 
 fn every_acknowledged_write_survives(backend: Backend) {
     let kills = env::var("SEIWAL_KILLS").map_or(DEFAULT_KILLS, |kills| kills.parse().expect("SEIWAL_KILLS"));

@@ -10,12 +10,12 @@ use seiwal_wire::Class;
 use tempfile::{TempDir, tempdir};
 
 use crate::support::requests::{key, noise, value};
-use crate::support::{Backend, Rig, assert_fails, eventually, on_both_logs};
+use crate::support::{Backend, Rig, assert_fails, eventually, on_every_log};
 
 const NO_SPACE: &str = "No space left";
 const VALUE_BYTES: usize = 50_000;
 
-on_both_logs!(writes_resume_once_there_is_room, a_restart_on_a_full_disk_loses_nothing);
+on_every_log!(writes_resume_once_there_is_room, a_restart_on_a_full_disk_loses_nothing);
 
 /// A small file system in the mount namespace of a process that does nothing else. It is reached through `/proc`.
 struct Disk {

@@ -4,11 +4,13 @@ use seiwal_log::Position;
 use seiwal_wire::Class;
 
 use crate::support::requests::key;
-use crate::support::{Backend, Partition, Rig, Stranger, assert_fails, assert_names, eventually, on_both_logs};
+use crate::support::{
+    Backend, Partition, Rig, Stranger, assert_fails, assert_names, eventually, on_every_log, shared_pulsar,
+};
 
 const REMEDY: &str = "seiwal log adopt";
 
-on_both_logs!(
+on_every_log!(
     expiry_of_flushed_records_loses_nothing,
     expiry_of_unflushed_records_stops_the_table,
     a_recreated_partition_stops_the_table,
@@ -31,6 +33,10 @@ fn expire(rig: &Rig, shard: &Partition) -> Position {
     match &rig.backend {
         Backend::Embedded => shard.trim(),
         Backend::Kafka(brokers) => Stranger::new(brokers).expire(&shard.name),
+        Backend::Pulsar(_) => {
+            let path = format!("persistent/public/{}/{}/subscription/seiwal-hold/skip_all", rig.cluster, shard.name);
+            shared_pulsar().admin("POST", &path, "").unwrap();
+        }
     }
     shard.bounds().trimmed.unwrap()
 }
@@ -83,7 +89,7 @@ fn expiry_of_unflushed_records_stops_the_table(backend: Backend) {
 
     let reason = start_and_be_refused(&mut rig, &[&name]);
     // A tick may lie between the two rows, on either side of the flush.
-    let names_gap = |first| reason.contains(&format!("positions {first} to {trimmed} were trimmed"));
+    let names_gap = |first| reason.contains(&format!("positions {} to {trimmed} were trimmed", Position(first)));
     assert!((flushed + 1..=unflushed).any(names_gap), "{reason}");
     adopt_and_go_on(&mut rig);
 }

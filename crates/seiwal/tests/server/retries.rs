@@ -4,11 +4,11 @@ use seiwal_wire::frame::Payload;
 use seiwal_wire::pb;
 
 use crate::support::requests::{bytes, count, increment, put};
-use crate::support::{Backend, Rig, eventually, on_both_logs};
+use crate::support::{Backend, Rig, eventually, on_every_log};
 
 const ROW: &str = "wide";
 
-on_both_logs!(a_retry_gets_the_first_answer);
+on_every_log!(a_retry_gets_the_first_answer);
 
 fn a_retry_gets_the_first_answer(backend: Backend) {
     let mut rig = Rig::start(backend);

@@ -96,7 +96,7 @@ fn refusal(file: impl AsRef<[u8]>, amend: impl FnOnce(&mut Command) -> &mut Comm
 #[test]
 fn a_bad_value_is_named_with_its_setting_wherever_it_is_given() {
     for (setting, value, hint) in [
-        ("log", "pulsar://127.0.0.1:1", "kafka://HOST:PORT"),
+        ("log", "nats://127.0.0.1:1", "kafka://HOST:PORT"),
         ("log", "kafka://", "kafka://HOST:PORT"),
         ("cluster", "a/b", "letters, digits"),
         ("bind", "nowhere", "IP address"),

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use tempfile::tempdir;
 
-use crate::support::{Backend, Rig, assert_names, failure_of, on_both_logs, seiwal};
+use crate::support::{Backend, Rig, assert_names, failure_of, on_every_log, seiwal};
 
-on_both_logs!(a_directory_in_use_is_refused);
+on_every_log!(a_directory_in_use_is_refused);
 
 fn serve(rig: &Rig, data: &Path) -> Command {
     let mut command = seiwal(&["serve", "--bind", &rig.node.rpc_address().ip().to_string(), "--data"]);

@@ -4,9 +4,9 @@ use std::fs;
 
 use seiwal_testkit::{HBase, HBaseOptions, run};
 
-use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, on_both_logs};
+use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, on_every_log};
 
-on_both_logs!(the_suite_passes_through_zookeeper, the_suite_passes_through_the_rpc_registry);
+on_every_log!(the_suite_passes_through_zookeeper, the_suite_passes_through_the_rpc_registry);
 
 fn the_suite_passes_through_zookeeper(backend: Backend) {
     let rig = Rig::start(backend);

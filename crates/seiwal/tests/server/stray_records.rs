@@ -6,11 +6,11 @@ use seiwal_model::record::Body;
 use seiwal_model::{Batch, Fragment, Record};
 
 use crate::support::requests::{bytes, noise, show, value};
-use crate::support::{Backend, Partition, Rig, assert_names, on_both_logs};
+use crate::support::{Backend, Partition, Rig, assert_names, on_every_log};
 
 const LARGE: usize = 9 << 20;
 
-on_both_logs!(
+on_every_log!(
     foreign_records_are_reported_and_passed_over,
     a_repeated_fragment_leaves_the_cell_intact,
     a_write_without_its_last_fragment_never_shows,
@@ -21,7 +21,7 @@ fn foreign_records_are_reported_and_passed_over(backend: Backend) {
     rig.create("other").fill(0..1);
     rig.create("t").fill(1..2);
 
-    // On Kafka they arrive while the node runs.
+    // On a broker they arrive while the node runs.
     if rig.backend == Backend::Embedded {
         rig.node.kill().unwrap();
     }

@@ -8,6 +8,9 @@ use super::draft::Draft;
 use super::{Applier, Arrival, Effect, Staged, check_table};
 use crate::Error;
 
+/// In a log without a clock, how far a writer's may be ahead of the nodes' last record and still be believed.
+pub const MOST_LEAD_MS: u64 = 10_000;
+
 impl Applier {
     pub(super) fn run_logged(
         &mut self,
@@ -21,8 +24,11 @@ impl Applier {
             return Ok(Effect::SetAside(reason));
         }
         // It takes two wrong clocks to move shard time into the future.
-        let log_ms = arrival.time_ms.unwrap_or(0);
-        let clock_ms = if clock_ms == 0 { log_ms } else { clock_ms.min(log_ms) };
+        let is_plausible = (1..=self.state.node_clock.saturating_add(MOST_LEAD_MS)).contains(&clock_ms);
+        let Some(cap) = arrival.time_ms.or(is_plausible.then_some(clock_ms)).or(arrival.next_tick_ms) else {
+            return Ok(Effect::WantsTick);
+        };
+        let clock_ms = if clock_ms == 0 { cap } else { clock_ms.min(cap) };
         let (arena, rows, partition_rows) = (bumpalo::Bump::new(), self.shard.rows(), self.shard.partition_rows());
         let mut draft = Draft::new(&self.store.db, &layout, &arena, Stamp(staged.state.time), clock_ms);
         let mut count = 0;

@@ -21,6 +21,7 @@ use seiwal_model::{Batch, Cursor, Ingest, Outcome, Record, Schema, Shard, ShardS
 use self::draft::Draft;
 pub(crate) use self::draft::has_lapsed;
 pub use self::ingest::Delivery;
+pub use self::logged::MOST_LEAD_MS;
 use self::writers::{Touched, Writers};
 use crate::layout::Layout;
 use crate::store::read_state;
@@ -36,10 +37,12 @@ pub enum Effect {
     Logged(usize),
     /// Its writer was no longer the owner, its claim came too late, or it is for another shard.
     Void,
-    /// It is another shard's tick.
+    /// It is another shard's tick, or nobody's.
     Idle,
     /// Nothing has changed, not even the cursor: it must be applied again with these events.
     Wants(Ingest),
+    /// The same, with the clock of the next tick in the log.
+    WantsTick,
     /// It could not be applied, for this reason.
     SetAside(String),
 }
@@ -58,6 +61,8 @@ pub struct Arrival<'a> {
     pub bytes: &'a Bytes,
     /// When the log took it, by the log's clock.
     pub time_ms: Option<u64>,
+    /// The clock of the first tick after it, if that is known.
+    pub next_tick_ms: Option<u64>,
     /// The message in those bytes, if its writer still has it.
     pub decoded: Option<&'a Record>,
     pub delivery: Option<&'a Delivery>,
@@ -65,7 +70,7 @@ pub struct Arrival<'a> {
 
 impl<'a> Arrival<'a> {
     pub fn new(position: u128, bytes: &'a Bytes) -> Self {
-        Self { position, bytes, time_ms: None, decoded: None, delivery: None }
+        Self { position, bytes, time_ms: None, next_tick_ms: None, decoded: None, delivery: None }
     }
 }
 
@@ -122,6 +127,7 @@ impl Applier {
         }
         let cursor = Cursor { position: Some(position.into()), checksum: envelope::checksum(bytes), ..self.cursor() };
         let mut staged = self.stage(cursor, bytes.len());
+        staged.state.records += 1;
         let effect = match arrival.decoded {
             Some(record) => self.run(&mut staged, arrival, record)?,
             None => match envelope::open(bytes) {
@@ -137,7 +143,7 @@ impl Applier {
             },
         };
         match &effect {
-            Effect::Wants(_) => return Ok(effect),
+            Effect::Wants(_) | Effect::WantsTick => return Ok(effect),
             Effect::SetAside(reason) if self.is_first_of_partition() => staged.reject(None, position, reason),
             _ => {}
         }
@@ -189,7 +195,11 @@ impl Applier {
         }
         let is_released = self.state.claim.is_none_or(|claim| claim.lease_ms == 0);
         let is_fenced = (record.epoch != self.state.epoch || is_released) && !cfg!(feature = "without-fencing");
+        if record.epoch.is_some() || matches!(record.body, Some(Body::Tick(_))) {
+            staged.state.node_clock = record.clock;
+        }
         match &record.body {
+            Some(Body::Tick(_)) if record.epoch.is_none() => return Ok(Effect::Idle),
             body if record.shard != 0 && record.shard != self.shard.id => {
                 return Ok(if matches!(body, Some(Body::Tick(_))) { Effect::Idle } else { Effect::Void });
             }

@@ -111,6 +111,10 @@ impl Log for Access {
         false
     }
 
+    fn zone(self: Arc<Self>, _: &str, _: &[String]) -> Arc<dyn Log> {
+        self
+    }
+
     async fn create(&self, name: &str) -> Result<Arc<dyn Partition>, Error> {
         self.travel().await?;
         self.broker.topics.lock().entry(name.to_owned()).or_insert_with(|| {

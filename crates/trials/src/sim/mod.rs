@@ -68,7 +68,7 @@ pub fn run(seed: u64, length: Duration) -> Result<History> {
 
     let world = Arc::new(Place { net: sim.net.clone(), party: None, skew_ms: 0 });
     let workload = Workload::new(world, (0..cast.nodes).map(host_name).collect());
-    sim.finish(workload.prepare(rng.usize(2..=3)))?;
+    sim.finish(workload.prepare(rng.usize(2..=3), &[]))?;
     let mut clients = pin!(workload.run(rng.u64(..)));
     for &step in &script.steps {
         match step {

@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod compare;
+mod geo;
 mod latency;
 mod measure;
 mod rows;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use seiwal_testkit::JavaClient;
+use seiwal_testkit::{JavaClient, Network};
 use tokio::runtime::Runtime;
 
 use self::cluster::{failover, hedging, logged, shards, soak};
@@ -53,6 +54,8 @@ enum Other {
     Topic(topic::Args),
     /// The Rust client and the shell, with and without the gateway
     Client(client::Args),
+    /// Local and synchronous tables across two sites, near and far
+    Geo(geo::Args),
 }
 
 /// The size of one run.
@@ -94,6 +97,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Logged(args)) => Runtime::new()?.block_on(logged::measure(args, &binary)),
         Some(Other::Hedging(args)) => Runtime::new()?.block_on(hedging::measure(args, &binary)),
         Some(Other::Topic(args)) => Runtime::new()?.block_on(topic::measure(args, &binary)),
+        Some(Other::Geo(args)) => {
+            Network::isolate().and_then(|()| Runtime::new()?.block_on(geo::measure(args, &binary)))
+        }
         Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }

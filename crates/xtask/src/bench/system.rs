@@ -69,6 +69,7 @@ impl fmt::Display for System {
 }
 
 /// A system's processes, which end when this is dropped.
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub(super) enum Running {
     Seiwal(Box<Seiwal>, Option<Kafka>),
     HBase(Box<HBase>),

@@ -109,7 +109,8 @@ async fn produce(kafka: &Kafka, events: u64) -> Result<f64> {
 
 /// The stream job.
 async fn copy(kafka: &Kafka, client: &Client, mut events_left: u64) -> Result<()> {
-    let mut topic = seiwal_log::connect(&kafka.url()).await?.events(TOPIC, PARTITIONS as usize).await?;
+    let mut topic =
+        seiwal_log::connect(&kafka.url(), &Default::default()).await?.events(TOPIC, PARTITIONS as usize).await?;
     (0..PARTITIONS).try_for_each(|partition| topic.start(partition, 0))?;
     let mut writer = client.table(TABLE).buffered_writer();
     loop {

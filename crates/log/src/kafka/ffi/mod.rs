@@ -1,12 +1,13 @@
-//! Safe wrappers for what `rdkafka` offers only as raw bindings: topic ids, hooks on a producer's own threads, and a
+//! Safe wrappers for what `rdkafka` offers only as raw bindings: topic ids, racks, hooks on a producer's own threads, and a
 //! consumer that needs no group. All of the crate's unsafe code is here.
 
 #![allow(unsafe_code)]
 
+mod admin;
 mod consumer;
-mod describe;
 mod producer;
 mod queue;
+mod socket;
 mod topic_consumer;
 
 use std::borrow::Cow;
@@ -19,10 +20,11 @@ use rdkafka::bindings as sys;
 use rdkafka::config::NativeClientConfig;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
+pub(super) use self::admin::{Broker, Description, brokers, describe, set_in_topics};
 pub(super) use self::consumer::Consumer;
-pub(super) use self::describe::{Description, count_brokers, describe};
 pub(super) use self::producer::{Delivery, Observer, Producer, ProducerTopic};
 pub(super) use self::queue::{Fetched, Message};
+pub(super) use self::socket::add_brokers;
 pub(super) use self::topic_consumer::TopicConsumer;
 
 /// An error from librdkafka.
@@ -127,6 +129,7 @@ impl Client {
         // SAFETY: the client takes the configuration over, unless it fails to start and writes a C string to `reason`.
         unsafe {
             sys::rd_kafka_conf_set_log_cb(config.ptr(), Some(log));
+            sys::rd_kafka_conf_set_socket_cb(config.ptr(), Some(socket::open));
             let client = sys::rd_kafka_new(kind, config.ptr(), reason.as_mut_ptr(), reason.len());
             Self::new(client, sys::rd_kafka_destroy).map_err(|failure| {
                 drop(ManuallyDrop::into_inner(config));
@@ -146,7 +149,7 @@ impl Client {
     }
 }
 
-/// Fetches metadata and returns the number of live brokers. Blocks.
+/// Fetches metadata. Blocks.
 ///
 /// # Safety
 /// `client` is alive, and `topic` is null or one of its topics.
@@ -154,13 +157,12 @@ unsafe fn refresh(
     client: *mut sys::rd_kafka_t,
     topic: *mut sys::rd_kafka_topic_t,
     timeout: Duration,
-) -> Result<usize, Failure> {
+) -> Result<(), Failure> {
     let mut metadata = ptr::null();
-    // SAFETY: on success `metadata` is ours to read and free.
+    // SAFETY: on success `metadata` is ours to free.
     unsafe {
         check(sys::rd_kafka_metadata(client, 0, topic, &mut metadata, millis(timeout)))?;
-        let brokers = (*metadata).broker_cnt;
         sys::rd_kafka_metadata_destroy(metadata);
-        Ok(brokers as usize)
+        Ok(())
     }
 }

@@ -82,7 +82,7 @@ impl<O: Observer> Producer<O> {
     /// Blocks until a broker has answered.
     pub(in crate::kafka) fn ping(&self, timeout: Duration) -> Result<(), Failure> {
         // SAFETY: the client is alive.
-        unsafe { super::refresh(self.0.client.get(), ptr::null_mut(), timeout) }.map(drop)
+        unsafe { super::refresh(self.0.client.get(), ptr::null_mut(), timeout) }
     }
 
     /// Blocks until the topic's leader is known.

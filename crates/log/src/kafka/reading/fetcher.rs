@@ -38,13 +38,13 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     /// Blocks.
-    pub(super) fn start(brokers: &str) -> Result<Self, Failure> {
+    pub(super) fn start(brokers: &str, site: &str) -> Result<Self, Failure> {
         let (commands, queue) = mpsc::channel();
         let start = |config| {
             let commands = commands.clone();
             Consumer::start(&config, Box::new(move || drop(commands.send(Command::Poll))))
         };
-        let lanes = [start(settings::busy_consumer(brokers))?, start(settings::quiet_consumer(brokers))?];
+        let lanes = [start(settings::busy_consumer(brokers, site))?, start(settings::quiet_consumer(brokers, site))?];
         let worker = Worker { lanes, tracks: HashMap::new(), allowance: Allowance(Instant::now()) };
         let thread = thread::Builder::new().name("log-fetch".into()).spawn(move || worker.run(&queue));
         thread.map_err(|cause| Failure::new(Code::Fail, cause))?;

@@ -73,7 +73,7 @@ impl Readers {
             Some(group) => group,
             None => {
                 let unusable = |cause| Error::Unavailable(format!("cannot start a Kafka client: {cause}"));
-                let fetcher = Fetcher::start(&topic.admin.brokers).map_err(unusable)?;
+                let fetcher = Fetcher::start(&topic.admin.brokers, &topic.admin.site).map_err(unusable)?;
                 let group = Arc::new(Group { fetcher, seats: Mutex::default() });
                 groups.push(Arc::downgrade(&group));
                 group

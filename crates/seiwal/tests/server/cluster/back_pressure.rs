@@ -14,7 +14,7 @@ fn writers_are_told_to_retry_memory_is_bounded_and_timeline_reads_go_on() {
     const CONNECTIONS: usize = 16;
     const CALLS: usize = 100;
     let mut kafka = Kafka::start(1).unwrap();
-    let cluster = Cluster::start_on(&kafka, 2, &[], Vec::new());
+    let cluster = Cluster::start_on(super::Backend::Kafka(kafka.bootstrap()), 2, &[]);
     let [owner, follower] = cluster.holders(&cluster.create(&[], &[]).shards[0])[..] else { panic!("two replicas") };
     cluster.table(owner).fill(0..1);
     eventually("the follower has the row", || !cluster.table(follower).get_timeline(&key(0)).unwrap().cells.is_empty());

@@ -29,7 +29,8 @@ fn a_cluster_that_loses_every_disk_comes_back_from_hdfs() {
 }
 
 fn comes_back(url: &str, env: Vec<(String, String)>) {
-    let mut cluster = Cluster::start_on(super::kafka(), 3, &["--flush-after=3s", "--checkpoints", url], env);
+    let mut cluster =
+        Cluster::start_with(super::Backend::three_kafka_brokers(), 3, &["--flush-after=3s", "--checkpoints", url], env);
     cluster.create(&["row00100", "row00200"], &[]);
     cluster.table(0).fill(0..300);
     assert_eq!(cluster.operator().ask("split row00150").unwrap(), "4 regions");

@@ -7,11 +7,18 @@ use seiwal_wire::frame::Payload;
 
 use super::Cluster;
 use crate::support::requests::{count, increment, put, value};
-use crate::support::{assert_names, eventually};
+use crate::support::{Backend, assert_names, eventually, on_both_brokers};
 
-#[test]
-fn a_deposed_owner_acknowledges_nothing_and_serves_nothing_stale() {
-    let mut cluster = Cluster::start(2, &[]);
+on_both_brokers!(
+    a_deposed_owner_acknowledges_nothing_and_serves_nothing_stale,
+    a_follower_that_restarts_does_not_wait_for_a_dead_owner,
+    a_retry_after_failover_gets_the_first_answer_and_a_repeated_record_counts_once,
+    requests_through_a_surviving_node_are_held_and_never_fail,
+    a_client_of_the_wrong_node_is_served_and_then_sent_to_the_owner,
+);
+
+fn a_deposed_owner_acknowledges_nothing_and_serves_nothing_stale(backend: Backend) {
+    let mut cluster = Cluster::start_on(backend, 2, &[]);
     let [old, new] = cluster.holders(&cluster.create(&[], &[]).shards[0])[..] else { panic!("two replicas") };
     let (mut writer, mut reader) = (cluster.table(old), cluster.table(old));
     writer.put("k", "f:q", "first").unwrap();
@@ -34,9 +41,8 @@ fn a_deposed_owner_acknowledges_nothing_and_serves_nothing_stale() {
     assert_eq!(value(&cluster.table(0).get("k").unwrap()), b"new");
 }
 
-#[test]
-fn a_follower_that_restarts_does_not_wait_for_a_dead_owner() {
-    let mut cluster = Cluster::start(2, &[]);
+fn a_follower_that_restarts_does_not_wait_for_a_dead_owner(backend: Backend) {
+    let mut cluster = Cluster::start_on(backend, 2, &[]);
     let [owner, follower] = cluster.holders(&cluster.create(&[], &[]).shards[0])[..] else { panic!("two replicas") };
     cluster.table(owner).fill(0..100);
     cluster[follower].kill().unwrap();
@@ -46,9 +52,8 @@ fn a_follower_that_restarts_does_not_wait_for_a_dead_owner() {
     cluster.table(follower).fill(100..101);
 }
 
-#[test]
-fn a_retry_after_failover_gets_the_first_answer_and_a_repeated_record_counts_once() {
-    let mut cluster = Cluster::start(2, &[]);
+fn a_retry_after_failover_gets_the_first_answer_and_a_repeated_record_counts_once(backend: Backend) {
+    let mut cluster = Cluster::start_on(backend, 2, &[]);
     let [owner, follower] = cluster.holders(&cluster.create(&[], &[]).shards[0])[..] else { panic!("two replicas") };
     let mut table = cluster.table(owner);
     table.mutate(increment("plain", "f:q", 0)).unwrap();
@@ -64,9 +69,8 @@ fn a_retry_after_failover_gets_the_first_answer_and_a_repeated_record_counts_onc
 }
 
 /// Its clients never retry, so any error would show. Their increments have no nonces.
-#[test]
-fn requests_through_a_surviving_node_are_held_and_never_fail() {
-    let mut cluster = Cluster::start(3, &[]);
+fn requests_through_a_surviving_node_are_held_and_never_fail(backend: Backend) {
+    let mut cluster = Cluster::start_on(backend, 3, &[]);
     let holders = cluster.holders(&cluster.create(&[], &[]).shards[0]);
     let bystander = (0..3).find(|node| !holders.contains(node)).unwrap();
     let (total, is_over) = (AtomicI64::new(0), AtomicBool::new(false));
@@ -100,9 +104,8 @@ fn requests_through_a_surviving_node_are_held_and_never_fail() {
     assert_eq!(count(&cluster.table(bystander).get("k").unwrap()), total.into_inner());
 }
 
-#[test]
-fn a_client_of_the_wrong_node_is_served_and_then_sent_to_the_owner() {
-    let cluster = Cluster::start(2, &[]);
+fn a_client_of_the_wrong_node_is_served_and_then_sent_to_the_owner(backend: Backend) {
+    let cluster = Cluster::start_on(backend, 2, &[]);
     let [owner, follower] = cluster.holders(&cluster.create(&[], &[]).shards[0])[..] else { panic!("two replicas") };
     let mut table = cluster.table(follower);
     table.connection.ignores_moves = false;

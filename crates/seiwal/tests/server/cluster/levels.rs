@@ -11,7 +11,7 @@ use seiwal_wire::frame::Payload;
 use seiwal_wire::level::{Freshness, Level};
 use seiwal_wire::pb;
 
-use super::Cluster;
+use super::{Backend, Cluster};
 use crate::support::requests::{bytes, noise, value};
 use crate::support::{self, assert_names, block_on, eventually};
 
@@ -30,8 +30,8 @@ fn read_at(table: &mut support::Table, row: &str, freshness: &Freshness) -> Opti
     }
 }
 
-fn no_replica_misses_a_write_through_failovers_and_splits(attributes: &[(&str, &str)]) {
-    let mut cluster = Cluster::start(3, &[]);
+fn no_replica_misses_a_write_through_failovers_and_splits(backend: Backend, attributes: &[(&str, &str)]) {
+    let mut cluster = Cluster::start_on(backend, 3, &[]);
     cluster.create(&[], &[attributes, &[("REPLICAS", "3")]].concat());
     let (table, mut operator) = (cluster.client().table("t"), cluster.operator());
     let addresses: Vec<_> = cluster.iter().map(|node| node.rpc_address()).collect();
@@ -77,14 +77,14 @@ fn no_replica_misses_a_write_through_failovers_and_splits(attributes: &[(&str, &
     });
 }
 
-#[test]
-fn no_replica_misses_a_visible_write() {
-    no_replica_misses_a_write_through_failovers_and_splits(&[]);
+support::on_both_brokers!(no_replica_misses_a_visible_write, no_replica_misses_a_logged_write);
+
+fn no_replica_misses_a_visible_write(backend: Backend) {
+    no_replica_misses_a_write_through_failovers_and_splits(backend, &[]);
 }
 
-#[test]
-fn no_replica_misses_a_logged_write() {
-    no_replica_misses_a_write_through_failovers_and_splits(&[("seiwal.logged", "true")]);
+fn no_replica_misses_a_logged_write(backend: Backend) {
+    no_replica_misses_a_write_through_failovers_and_splits(backend, &[("seiwal.logged", "true")]);
 }
 
 fn assert_readable(table: &Table) {

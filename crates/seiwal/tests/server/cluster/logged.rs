@@ -7,12 +7,21 @@ use futures_util::TryStreamExt;
 use seiwal_client::{
     Class, Delete, FamilySchema, Get, Increment, Put, ReadLevel, Scan, Table, TableSchema, WriteLevel,
 };
+use seiwal_model::record::Body;
+use seiwal_model::{Record, now_ms};
 use seiwal_testkit::{Dialogue, run};
 use tempfile::tempdir;
 
 use super::{Cluster, kafka};
 use crate::support::requests::{key, noise};
-use crate::support::{assert_names, block_on, eventually, failure_of, seiwal};
+use crate::support::{Backend, assert_names, block_on, eventually, failure_of, on_both_brokers, seiwal};
+
+on_both_brokers!(
+    writes_go_on_with_every_node_dead_and_all_are_there_afterwards,
+    a_map_from_before_splits_stays_right_and_the_shared_partition_is_trimmed,
+    a_writer_follows_changes_to_its_table_and_is_told_what_cannot_be_logged,
+    a_writers_wrong_clock_is_capped_alike_on_every_replica,
+);
 
 const LOGGED: [(&str, &str); 1] = [("seiwal.logged", "true")];
 
@@ -36,9 +45,8 @@ fn expected(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
     numbers.into_iter().map(|number| format!("{} f:q={number}", key(number))).collect()
 }
 
-#[test]
-fn writes_go_on_with_every_node_dead_and_all_are_there_afterwards() {
-    let mut cluster = Cluster::start(2, &[]);
+fn writes_go_on_with_every_node_dead_and_all_are_there_afterwards(backend: Backend) {
+    let mut cluster = Cluster::start_on(backend, 2, &[]);
     cluster.create(&[&key(500)], &LOGGED);
     let table = cluster.client().table("t");
     for number in 0..100 {
@@ -61,11 +69,10 @@ fn writes_go_on_with_every_node_dead_and_all_are_there_afterwards() {
     assert_eq!(cells(&other), expected(1..1000));
 }
 
-#[test]
-fn a_map_from_before_splits_stays_right_and_the_shared_partition_is_trimmed() {
+fn a_map_from_before_splits_stays_right_and_the_shared_partition_is_trimmed(backend: Backend) {
     let dir = tempdir().unwrap();
     let mut cluster =
-        Cluster::start(3, &["--flush-after=2s", &format!("--checkpoints=file://{}", dir.path().display())]);
+        Cluster::start_on(backend, 3, &["--flush-after=2s", &format!("--checkpoints=file://{}", dir.path().display())]);
     let partition = cluster.create(&[], &LOGGED).shards[0].partition.clone();
     let (table, mut operator) = (cluster.client().table("t"), cluster.operator());
     thread::scope(|scope| {
@@ -100,9 +107,8 @@ fn a_map_from_before_splits_stays_right_and_the_shared_partition_is_trimmed() {
     assert_eq!(cells(&table), expected(0..210));
 }
 
-#[test]
-fn a_writer_follows_changes_to_its_table_and_is_told_what_cannot_be_logged() {
-    let cluster = Cluster::start(1, &[]);
+fn a_writer_follows_changes_to_its_table_and_is_told_what_cannot_be_logged(backend: Backend) {
+    let cluster = Cluster::start_on(backend, 1, &[]);
     let (client, schema) = (cluster.client(), TableSchema::new("t").family(FamilySchema::new("f")));
     let (admin, table) = (cluster.client().admin(), client.table("t").with_write_level(WriteLevel::Logged));
     assert_eq!(block_on(table.put(put(0))).unwrap_err().class(), Some(Class::TableNotFound));
@@ -121,7 +127,7 @@ fn a_writer_follows_changes_to_its_table_and_is_told_what_cannot_be_logged() {
         block_on(table.increment(Increment::new("n").column("f", "n", 1))).unwrap_err(),
         &["only puts and deletes"],
     );
-    let large = Put::new("large").column("f", "q", noise(1, 2 << 20));
+    let large = Put::new("large").column("f", "q", noise(1, 5 << 20));
     assert_names(block_on(table.put(large.clone())).unwrap_err(), &["a logged write may have"]);
     block_on(client.table("t").put(large)).unwrap();
 
@@ -143,6 +149,29 @@ fn a_writer_follows_changes_to_its_table_and_is_told_what_cannot_be_logged() {
     assert_eq!(cells(&table), expected([1]));
     block_on(admin.disable_table("t")).unwrap();
     assert_eq!(block_on(table.put(put(1))).unwrap_err().class(), Some(Class::TableNotEnabled));
+}
+
+fn a_writers_wrong_clock_is_capped_alike_on_every_replica(backend: Backend) {
+    let mut cluster = Cluster::start_on(backend, 2, &[]);
+    cluster.create(&[], &LOGGED);
+    let (table, log) = (cluster.client().table("t"), cluster.log().shard("t"));
+    block_on(table.put(put(0))).unwrap();
+    let model = log.record_of(&key(0)).record;
+    cluster.iter_mut().for_each(|node| node.kill().unwrap());
+    let before = now_ms() as i64;
+    for (number, clock) in [(1, now_ms() + 3_600_000), (2, 0), (3, u64::MAX)] {
+        let mut record = Record { clock, ..model.clone() };
+        let Some(Body::Batch(batch)) = &mut record.body else { panic!("a batch") };
+        (batch.mutations[0].row, batch.mutations[0].writer) = (key(number).into(), 0);
+        log.append(&record);
+    }
+    cluster.iter_mut().for_each(|node| node.start().unwrap());
+    cluster.await_rest().unwrap();
+    let times = |node| {
+        [1, 2, 3].map(|number| cluster.table(node).get_timeline(&key(number)).unwrap().cells[0].timestamp() as i64)
+    };
+    assert_eq!(times(0), times(1));
+    assert!(times(0).iter().all(|time| (before..=now_ms() as i64).contains(time)), "{:?} after {before}", times(0));
 }
 
 /// `Outsider.java` knows only what `docs/records.md` says.

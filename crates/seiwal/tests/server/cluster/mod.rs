@@ -1,4 +1,4 @@
-//! Clusters of several processes on three Kafka brokers.
+//! Clusters of several processes on three Kafka brokers, or on Pulsar.
 
 mod back_pressure;
 mod checkpoints;
@@ -6,22 +6,18 @@ mod failover;
 mod levels;
 mod logged;
 mod placement;
+mod sites;
 mod stock_client;
 mod topics;
 
 use std::ops::{Deref, DerefMut};
-use std::sync::LazyLock;
 
 use seiwal_client::Client;
-use seiwal_testkit::{Dialogue, Fleet, Kafka, SeiwalOptions, ShardStatus, Status};
+use seiwal_testkit::{Dialogue, Fleet, SeiwalOptions, ShardStatus, Status};
 
-use crate::support::{BINARY, Backend, Log, Table, assert_no_panic, block_on, cluster_name, identity, java};
-
-/// For all tests that leave the brokers running.
-fn kafka() -> &'static Kafka {
-    static KAFKA: LazyLock<&Kafka> = LazyLock::new(|| Kafka::start(3).and_then(Kafka::leak).unwrap());
-    &KAFKA
-}
+use crate::support::{
+    BINARY, Backend, Log, Table, assert_no_panic, block_on, cluster_name, identity, java, three_kafka_brokers as kafka,
+};
 
 pub(crate) struct Cluster {
     fleet: Fleet,
@@ -31,15 +27,19 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn start(nodes: usize, args: &[&str]) -> Self {
-        Self::start_on(kafka(), nodes, args, Vec::new())
+        Self::start_on(Backend::three_kafka_brokers(), nodes, args)
     }
 
-    fn start_on(kafka: &Kafka, nodes: usize, args: &[&str], env: Vec<(String, String)>) -> Self {
+    fn start_on(backend: Backend, nodes: usize, args: &[&str]) -> Self {
+        Self::start_with(backend, nodes, args, Vec::new())
+    }
+
+    fn start_with(backend: Backend, nodes: usize, args: &[&str], env: Vec<(String, String)>) -> Self {
         let name = cluster_name();
         let args = args.iter().map(|&arg| arg.to_owned()).chain([format!("--cluster={name}")]).collect();
-        let options = SeiwalOptions { log: Some(kafka.url()), args, env, ..Default::default() };
+        let options = SeiwalOptions { log: Some(backend.url()), args, env, ..Default::default() };
         let fleet = Fleet::start(BINARY, nodes, options).unwrap();
-        Self { fleet, name, backend: Backend::Kafka(kafka.bootstrap()) }
+        Self { fleet, name, backend }
     }
 
     /// Creates the table `t`, and waits for its replicas.

@@ -2,18 +2,37 @@
 
 use std::sync::LazyLock;
 
-use seiwal_testkit::Kafka;
+use seiwal_testkit::{Kafka, Pulsar, PulsarOptions};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Backend {
     Embedded,
     /// The brokers' addresses.
     Kafka(String),
+    /// Its URL.
+    Pulsar(String),
 }
 
 impl Backend {
     pub(crate) fn shared_kafka() -> Self {
         Self::Kafka(shared_kafka().bootstrap())
+    }
+
+    pub(crate) fn three_kafka_brokers() -> Self {
+        Self::Kafka(three_kafka_brokers().bootstrap())
+    }
+
+    pub(crate) fn shared_pulsar() -> Self {
+        Self::Pulsar(shared_pulsar().url())
+    }
+
+    /// The value for `--log`.
+    pub(crate) fn url(&self) -> String {
+        match self {
+            Self::Embedded => "embedded".to_owned(),
+            Self::Kafka(brokers) => format!("kafka://{brokers}"),
+            Self::Pulsar(url) => url.clone(),
+        }
     }
 }
 
@@ -23,22 +42,39 @@ pub(crate) fn shared_kafka() -> &'static Kafka {
     &KAFKA
 }
 
-/// Makes two tests of each function that takes a [`Backend`].
-macro_rules! on_both_logs {
+pub(crate) fn three_kafka_brokers() -> &'static Kafka {
+    static KAFKA: LazyLock<&Kafka> = LazyLock::new(|| Kafka::start(3).and_then(Kafka::leak).unwrap());
+    &KAFKA
+}
+
+pub(crate) fn shared_pulsar() -> &'static Pulsar {
+    static PULSAR: LazyLock<&Pulsar> =
+        LazyLock::new(|| Pulsar::start(PulsarOptions::default()).and_then(Pulsar::leak).unwrap());
+    &PULSAR
+}
+
+/// Makes a test for each log of each function that takes a [`Backend`].
+macro_rules! on_every_log {
     ($($case:ident),* $(,)?) => {$(
-        mod $case {
-            use crate::support::Backend;
-
-            #[test]
-            fn embedded() {
-                super::$case(Backend::Embedded);
-            }
-
-            #[test]
-            fn kafka() {
-                super::$case(Backend::shared_kafka());
-            }
-        }
+        $crate::support::on_logs!($case: embedded = Embedded, kafka = shared_kafka(), pulsar = shared_pulsar());
     )*};
 }
-pub(crate) use on_both_logs;
+
+/// The same for the logs that several nodes can share.
+macro_rules! on_both_brokers {
+    ($($case:ident),* $(,)?) => {$(
+        $crate::support::on_logs!($case: kafka = three_kafka_brokers(), pulsar = shared_pulsar());
+    )*};
+}
+
+macro_rules! on_logs {
+    ($case:ident: $($test:ident = $backend:ident $(($($none:tt)*))?),*) => {
+        mod $case {$(
+            #[test]
+            fn $test() {
+                super::$case($crate::support::Backend::$backend $(($($none)*))?);
+            }
+        )*}
+    };
+}
+pub(crate) use {on_both_brokers, on_every_log, on_logs};

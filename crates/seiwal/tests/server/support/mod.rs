@@ -12,7 +12,9 @@ mod scanner;
 mod stranger;
 mod table;
 
-pub(crate) use backend::{Backend, on_both_logs, shared_kafka};
+pub(crate) use backend::{
+    Backend, on_both_brokers, on_every_log, on_logs, shared_kafka, shared_pulsar, three_kafka_brokers,
+};
 pub(crate) use check::{HANG, assert_fails, assert_names, eventually};
 pub(crate) use connection::Connection;
 pub(crate) use java::{JAVA_SOURCES, java};

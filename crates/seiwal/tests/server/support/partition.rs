@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
-use seiwal_log::{Bounds, EmbeddedLog, KafkaLog, Position};
+use seiwal_log::{Bounds, EmbeddedLog, Position};
 use seiwal_model::change::Action;
 use seiwal_model::record::Body;
 use seiwal_model::{Change, Record, envelope};
@@ -40,7 +40,7 @@ impl Log {
     pub(crate) fn open(backend: &Backend, data_dir: &Path, cluster: &str) -> Self {
         let log: Arc<dyn seiwal_log::Log> = match backend {
             Backend::Embedded => Arc::new(EmbeddedLog::open(&data_dir.join("log")).unwrap()),
-            Backend::Kafka(brokers) => Arc::new(block_on(KafkaLog::connect(brokers)).unwrap()),
+            _ => block_on(seiwal_log::connect(&backend.url(), &Default::default())).unwrap(),
         };
         Self { log, cluster: cluster.to_owned() }
     }
@@ -68,12 +68,20 @@ impl Log {
     }
 
     pub(crate) fn has(&self, suffix: &str) -> bool {
-        !matches!(block_on(self.log.open(&format!("{}-{suffix}", self.cluster))), Err(seiwal_log::Error::Missing(_)))
+        !matches!(
+            block_on(self.zone(suffix).open(&format!("{}-{suffix}", self.cluster))),
+            Err(seiwal_log::Error::Missing(_))
+        )
     }
 
     pub(crate) fn partition(&self, suffix: &str) -> Partition {
         let name = format!("{}-{suffix}", self.cluster);
-        Partition { partition: block_on(self.log.open(&name)).unwrap(), name, log: self.log.clone() }
+        let log = self.zone(suffix);
+        Partition { partition: block_on(log.open(&name)).unwrap(), name, log }
+    }
+
+    fn zone(&self, suffix: &str) -> Arc<dyn seiwal_log::Log> {
+        self.log.clone().zone(&format!("{}{}", self.cluster, if suffix == "control" { ":control" } else { "" }), &[])
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn delete_row(row: &str) -> pb::Mutation {
 }
 
 pub(crate) fn table_name(name: &str) -> pb::TableName {
-    pb::TableName { namespace: "default".to_owned(), name: name.to_owned() }
+    seiwal_model::TableName::parse(name).into()
 }
 
 /// The key of one of the numbered rows that [`Table::fill`](super::Table::fill) writes.

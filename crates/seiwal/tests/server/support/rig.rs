@@ -92,11 +92,7 @@ impl Rig {
 
 /// The arguments that name a cluster.
 pub(crate) fn identity(backend: &Backend, cluster: &str) -> [String; 2] {
-    let log = match backend {
-        Backend::Embedded => "embedded".to_owned(),
-        Backend::Kafka(brokers) => format!("kafka://{brokers}"),
-    };
-    [format!("--log={log}"), format!("--cluster={cluster}")]
+    [format!("--log={}", backend.url()), format!("--cluster={cluster}")]
 }
 
 impl Drop for Rig {
