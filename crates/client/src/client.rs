@@ -65,8 +65,9 @@ impl Builder {
     /// Adds a cluster, by any of its `servers`: `HOST[:PORT]`, separated by commas. The port is that of HBase RPC, by
     /// default 16020, on a Seiwal node or an HBase region server.
     ///
-    /// With several clusters, a write goes to all and a read takes the first good answer. The first one added decides
-    /// increments, appends and conditions, so every client must add the same one first.
+    /// With several clusters, a read takes the first good answer. A write to a linked table goes to the nearest that
+    /// takes writes, and follows a promotion. Any other goes to all: the first one added then decides increments, appends
+    /// and conditions, so every client must add the same one first.
     pub fn cluster(mut self, servers: &str) -> Self {
         self.clusters.push(servers.to_owned());
         self

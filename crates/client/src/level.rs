@@ -86,7 +86,7 @@ impl Token {
         }
     }
 
-    fn marks(&self) -> seiwal_model::Token {
+    pub(crate) fn marks(&self) -> seiwal_model::Token {
         seiwal_model::Token::decode(self.0.clone()).unwrap_or_default()
     }
 }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use crate::batch::{self, Action};
 use crate::cluster::{Cluster, Identity};
+use crate::composite::Standing;
 use crate::logged::Logs;
 use crate::regions::Regions;
 use crate::{Mutation, Outcome, Result, WriteLevel};
@@ -18,11 +19,13 @@ pub(crate) struct Part {
     pub(crate) name: TableName,
     pub(crate) regions: Regions,
     pub(crate) logs: Logs,
+    pub(crate) standing: Standing,
 }
 
 impl Part {
     pub(crate) fn new(cluster: &Arc<Cluster>, name: TableName) -> Arc<Self> {
-        Arc::new(Self { cluster: cluster.clone(), name, regions: Regions::default(), logs: Logs::default() })
+        let (regions, logs, standing) = Default::default();
+        Arc::new(Self { cluster: cluster.clone(), name, regions, logs, standing })
     }
 
     pub(crate) async fn get(self: &Arc<Self>, gets: Vec<pb::Get>, deadline: Instant) -> Vec<Result<Outcome>> {
@@ -51,7 +54,7 @@ impl Part {
         attributes: &mut Vec<pb::Named>,
     ) -> Result<bool, Exception> {
         let Freshness { mut level, mut after } = Freshness::read(consistency.unwrap_or_default(), attributes)?;
-        let is_own = |mark: &Mark| mark.origin == identity.id;
+        let is_own = |mark: &Mark| mark.origin == identity.id || (mark.group != 0 && identity.is_seiwal);
         let is_foreign = !after.marks.is_empty() && !after.marks.iter().any(is_own);
         if (is_foreign && self.cluster.has_partners)
             || (!identity.is_seiwal && (is_foreign || matches!(level, Level::Bounded(_))))
@@ -61,7 +64,10 @@ impl Part {
         match level {
             // The node will refuse the token, unless marks of its own are added.
             Level::Strong if is_foreign && !after.marks.is_empty() => {}
-            Level::Strong => self.logs.add_own_writes(row, &mut after),
+            Level::Strong => {
+                self.logs.add_own_writes(row, &mut after);
+                self.standing.add_own_writes(row, &mut after);
+            }
             // The owner is no better than another for a client that hedges.
             Level::Timeline => level = Level::Any,
             Level::Any | Level::Bounded(_) => {}

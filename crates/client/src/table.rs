@@ -115,7 +115,7 @@ impl Table {
             // It goes on if the caller gives up, or the clusters would be left different.
             _ => {
                 let table = self.clone();
-                tokio::spawn(async move { table.write_everywhere(writes, deadline).await })
+                tokio::spawn(async move { table.write_composite(writes, deadline).await })
                     .await
                     .expect("it does not panic")
             }

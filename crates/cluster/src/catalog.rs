@@ -8,11 +8,11 @@ use seiwal_model::refusal::Kind;
 use seiwal_model::schema::{DEFAULT_NAMESPACE, LOGGED, SYSTEM_NAMESPACE, TOPIC, check_name};
 use seiwal_model::zone::{DEGRADE, PLACEMENT};
 use seiwal_model::{
-    Catalog, Change, CreateTable, Family, FamilyChange, Namespace, Receipt, Refusal, Region, Schema, Settings, Shard,
-    Table, TableName, TruncateTable, Zone, limits, printable,
+    Catalog, Change, CreateTable, Family, FamilyChange, Linkage, Namespace, Partner, Receipt, Refusal, Region, Relink,
+    Schema, Settings, Shard, Table, TableName, TruncateTable, Zone, limits, printable,
 };
 
-use crate::{members, placement, shards, sites};
+use crate::{links, members, placement, shards, sites};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
@@ -77,7 +77,13 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
         },
         Action::EnableTable(name) => disabled_table(catalog, name)?.disabled = false,
         Action::DeleteTable(name) => {
-            let shards = take_shards(disabled_table(catalog, name)?);
+            let table = disabled_table(catalog, name)?;
+            if table.schema().linkage.iter().flat_map(Linkage::others).any(Partner::is_member) {
+                return Err(
+                    Kind::Constraint.because(format!("table {name} is linked; `seiwal link remove` its links first"))
+                );
+            }
+            let shards = take_shards(table);
             catalog.tables.remove(&name.full());
             shards::retire(catalog, shards);
         }
@@ -97,6 +103,15 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
         Action::SetOutage(outage) => sites::set_outage(catalog, outage)?,
         Action::EndOutage(site) => sites::end_outage(catalog, site)?,
         Action::Lead(leaders) => sites::lead(catalog, leaders),
+        Action::Relink(change) => relink(catalog, change, version)?,
+        Action::LinkNamespace(order) => {
+            check_namespace(catalog, &order.namespace)?;
+            catalog.namespace_links.retain(|known| (&known.link, &known.namespace) != (&order.link, &order.namespace));
+            catalog.namespace_links.push(order.clone());
+        }
+        Action::UnlinkNamespace(name) => {
+            catalog.namespace_links.retain(|order| order.link.as_ref().is_some_and(|link| link.name != *name));
+        }
     }
     Ok(())
 }
@@ -137,11 +152,12 @@ fn check_unreserved(namespace: &str) -> Result<(), Refusal> {
 }
 
 impl Editor<'_> {
-    /// Families keep their ids by name; new ones get fresh ids.
+    /// Families keep their ids by name; new ones get fresh ids. Those of a table that joins its partners have theirs.
     fn alter(self, mut schema: Schema, version: u64) -> Result<(), Refusal> {
-        let mut next_family = self.0.next_family;
+        let is_joining = schema.linkage.is_some();
+        let mut next_family = schema.linkage.as_ref().map_or(self.0.next_family, |linkage| linkage.last_family);
         schema.families.sort_by(|one, other| one.name.cmp(&other.name));
-        for family in &mut schema.families {
+        for family in schema.families.iter_mut().filter(|_| !is_joining) {
             family.fill_defaults();
             family.id = self.0.schema().family(&family.name).map(|known| known.id).unwrap_or_else(|| {
                 next_family += 1;
@@ -157,6 +173,10 @@ impl Editor<'_> {
         schema.set_zone(zone);
         schema.check().map_err(|text| Kind::Invalid.because(text))?;
         self.check_writers(&schema)?;
+        if let Some(mut linkage) = self.0.schema().linkage.clone() {
+            links::alter(&mut linkage, &schema.families, next_family).map_err(|text| Kind::Invalid.because(text))?;
+            schema.linkage = Some(linkage);
+        }
         self.0.schema = Some(Schema { table: self.0.schema().table, version, ..schema });
         self.0.next_family = next_family;
         Ok(())
@@ -242,7 +262,7 @@ fn change_family(
 ) -> Result<(), Refusal> {
     let editor = table_mut(catalog, &change.table.clone().unwrap_or_default())?;
     let family: Family = change.family.clone().unwrap_or_default();
-    let mut schema = editor.0.schema().clone();
+    let mut schema = Schema { linkage: None, ..editor.0.schema().clone() };
     let refuse = |problem| Err(Kind::Family.because(format!("family '{}' {problem}", printable(&family.name))));
     match schema.family(&family.name) {
         None if before => return refuse("does not exist"),
@@ -258,6 +278,12 @@ fn change_family(
 fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64) -> Result<(), Refusal> {
     let clock = catalog.clock;
     let table = disabled_table(catalog, &truncate.table.clone().unwrap_or_default())?;
+    if let Some(Schema { linkage: Some(linkage), families, version: altered, .. }) = &mut table.schema {
+        // Its shards stay, since other clusters' later writes may be on their way to them.
+        return links::truncate(linkage, families)
+            .map(|()| *altered = version)
+            .map_err(|text| Kind::Invalid.because(text));
+    }
     let id = table.regions.iter().fold(clock, |id, region| id.max(region.id + 1));
     let kept = table.regions.iter().take(if truncate.keep_splits { usize::MAX } else { 1 });
     let regions: Vec<_> = kept.map(|region| Region { start: region.start.clone(), id }).collect();
@@ -268,6 +294,27 @@ fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64)
     table.schema = Some(Schema { table: version, version, ..table.schema().clone() });
     (table.disabled, table.regions, table.shards) = (false, regions, new);
     shards::retire(catalog, old);
+    Ok(())
+}
+
+fn relink(catalog: &mut Catalog, change: &Relink, version: u64) -> Result<(), Refusal> {
+    let (old_name, new) = (change.table.clone().unwrap_or_default(), change.schema.clone().unwrap_or_default());
+    let new_name = new.table_name();
+    if new_name != old_name && catalog.tables.contains_key(&new_name.full()) {
+        return Err(Kind::TableExists.because(new_name));
+    }
+    let editor = table_mut(catalog, &old_name)?;
+    if editor.0.schema().version != change.expected {
+        return Err(Kind::Busy.because("the table has been altered meanwhile"));
+    }
+    new.check().map_err(|text| Kind::Invalid.because(text))?;
+    editor.check_writers(&new)?;
+    let table = editor.0;
+    table.disabled &= !links::is_truncating(table.schema()) || links::is_truncating(&new);
+    table.next_family = table.next_family.max(new.linkage.as_ref().map_or(0, |linkage| linkage.last_family));
+    table.schema = Some(Schema { table: table.schema().table, version, ..new });
+    let renamed = catalog.tables.remove(&old_name.full());
+    catalog.tables.extend(renamed.map(|table| (new_name.full(), table)));
     Ok(())
 }
 

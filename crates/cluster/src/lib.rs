@@ -1,7 +1,8 @@
-//! The rules of a cluster: the catalog that the control partition drives, placement, and who owns a shard.
+//! The rules of a cluster: the catalog that the control partition drives, placement, links, and who owns a shard.
 //! Nothing here knows a socket or a clock.
 
 pub mod catalog;
+pub mod links;
 mod members;
 pub mod ownership;
 mod placement;

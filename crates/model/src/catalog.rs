@@ -32,7 +32,8 @@ impl Catalog {
 
 impl Table {
     pub fn schema(&self) -> &Schema {
-        static NONE: Schema = Schema { table: 0, version: 0, name: None, families: Vec::new(), settings: None };
+        static NONE: Schema =
+            Schema { table: 0, version: 0, name: None, families: Vec::new(), settings: None, linkage: None };
         self.schema.as_ref().unwrap_or(&NONE)
     }
 
@@ -69,6 +70,18 @@ impl Shard {
 impl Rows {
     pub fn contains(&self, row: &[u8]) -> bool {
         *self.start <= *row && (self.end.is_empty() || *row < *self.end)
+    }
+
+    /// The rows that both have, if there are any.
+    pub fn overlap(&self, other: &Self) -> Option<Self> {
+        let start = (&self.start).max(&other.start).clone();
+        let end = [&self.end, &other.end].into_iter().filter(|end| !end.is_empty()).min().cloned().unwrap_or_default();
+        (end.is_empty() || start < end).then_some(Self { start, end })
+    }
+
+    /// Just this one.
+    pub fn of(row: &[u8]) -> Self {
+        Self { start: row.to_vec().into(), end: [row, &[0]].concat().into() }
     }
 
     /// Whether a split at `row` leaves a range on either side.

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::edit::Kind;
-use crate::{Condition, Edit, Mutation, Relation, Source, TimeRange, limits, printable};
+use crate::{Condition, Edit, Errand, Mutation, Relation, Source, TimeRange, errand, limits, printable};
 
 impl Relation {
     /// Whether `left relation right`, given how `left` compares with `right`.
@@ -69,6 +69,12 @@ impl Edit {
     }
 }
 
+impl From<errand::Kind> for Mutation {
+    fn from(kind: errand::Kind) -> Self {
+        Self { errand: Some(Box::new(Errand { kind: Some(kind) })), ..Self::default() }
+    }
+}
+
 impl Mutation {
     pub fn edits(&self) -> impl Iterator<Item = &Edit> {
         self.steps.iter().flat_map(|step| &step.edits)
@@ -76,7 +82,7 @@ impl Mutation {
 
     /// Whether its outcome depends on the row, so that a repeat must be given the first answer.
     pub fn is_command(&self) -> bool {
-        self.condition.is_some() || self.edits().any(Edit::accumulates)
+        self.condition.is_some() || self.errand.is_some() || self.edits().any(Edit::accumulates)
     }
 
     /// Says what is wrong with it, as far as that shows without the schema or the row.

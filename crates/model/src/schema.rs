@@ -140,7 +140,7 @@ impl Family {
             seconds => Some(u64::from(seconds) * 1000),
         };
         let delete_window_ms = if settings.is("NEW_VERSION_BEHAVIOR", "true") { 0 } else { DELETE_WINDOW_MS };
-        Ok(Rules { max_versions, min_versions, ttl_ms, delete_window_ms })
+        Ok(Rules { max_versions, min_versions, ttl_ms, delete_window_ms, empties: false })
     }
 }
 

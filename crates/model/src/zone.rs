@@ -75,6 +75,18 @@ impl Schema {
         settings.attributes.extend(zone.is_automatic.then(|| Setting { key: DEGRADE.into(), value: "auto".into() }));
     }
 
+    /// Replaces what it says of sites with what `own` says, since each cluster places a linked table for itself.
+    pub fn take_sites_from(&mut self, own: &Self) {
+        let is_about_sites = |setting: &Setting| [PLACEMENT, DEGRADE, READ_SITES].iter().any(|key| setting.key == key);
+        let (settings, own) = (self.settings.get_or_insert_default(), own.settings.clone().unwrap_or_default());
+        for (list, own) in
+            [(&mut settings.attributes, own.attributes), (&mut settings.configuration, own.configuration)]
+        {
+            list.retain(|setting| !is_about_sites(setting));
+            list.extend(own.into_iter().filter(is_about_sites));
+        }
+    }
+
     pub fn read_sites(&self) -> Result<Vec<String>, String> {
         let Some(settings) = &self.settings else { return Ok(Vec::new()) };
         let parse = |text: &str| if text.is_empty() { Some(Vec::new()) } else { site_list(text) };

@@ -6,9 +6,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use seiwal_client::rpc::{Numbering, Ticket};
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Batch, Liveness, Mutation, Role, ShardCall, ShardReply};
+use seiwal_model::{Batch, Liveness, Mutation, Role, Rows, ShardCall, ShardReply, TableName};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception};
 use tokio::time::{Instant, sleep};
@@ -163,7 +164,18 @@ impl Node {
         }
     }
 
-    async fn send(
+    /// Has the owner of each of the table's shards carry out `order`.
+    pub(crate) async fn order_all(
+        &self,
+        name: &TableName,
+        order: Order,
+        deadline: Instant,
+    ) -> Result<Vec<ShardReply>, Exception> {
+        let placements = self.routes.load().placements_in(name, &Rows::default())?;
+        try_join_all(placements.iter().map(|placement| self.order(placement, order.clone(), deadline))).await
+    }
+
+    pub(crate) async fn send(
         &self,
         peer: &Peer,
         placement: &Placement,

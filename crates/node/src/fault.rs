@@ -1,6 +1,7 @@
 //! Why the log or a replica cannot go on, sorted by who can mend it.
 
-use seiwal_model::envelope;
+use seiwal_model::refusal::Kind;
+use seiwal_model::{Refusal, envelope};
 use seiwal_wire::{Class, Exception};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,6 +83,14 @@ impl From<Fault> for Exception {
     }
 }
 
+impl From<Exception> for Fault {
+    fn from(exception: Exception) -> Self {
+        let is_retried = exception.class.is_retried();
+        let text = seiwal_client::Error::from(exception).to_string();
+        if is_retried { Self::Passing(text) } else { Self::Lasting(text) }
+    }
+}
+
 /// Logs the faults of a task that keeps trying, each once.
 #[derive(Default)]
 pub(crate) struct Complaints(Option<Fault>);
@@ -102,4 +111,20 @@ pub(crate) fn read_exception(error: seiwal_store::Error) -> Exception {
         seiwal_store::Error::Query(error) => error.into(),
         other => Fault::from(other).into(),
     }
+}
+
+pub(crate) fn refused(refusal: Refusal) -> Exception {
+    let class = match refusal.kind() {
+        Kind::TableNotFound => Class::TableNotFound,
+        Kind::TableExists => Class::TableExists,
+        Kind::TableNotEnabled => Class::TableNotEnabled,
+        Kind::TableNotDisabled => Class::TableNotDisabled,
+        Kind::NamespaceNotFound => Class::NamespaceNotFound,
+        Kind::NamespaceExists => Class::NamespaceExists,
+        Kind::Family => Class::InvalidFamilyOperation,
+        Kind::Constraint => Class::Constraint,
+        Kind::Busy => Class::PleaseHold,
+        Kind::Invalid => Class::DoNotRetry,
+    };
+    class.because(refusal)
 }

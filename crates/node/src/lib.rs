@@ -11,6 +11,7 @@ mod fault;
 mod follower;
 mod freshness;
 mod intake;
+mod links;
 mod node;
 mod peers;
 mod reconcile;

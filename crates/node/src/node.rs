@@ -18,6 +18,7 @@ use crate::changes::{SHARD_PATIENCE, wait_until};
 use crate::context::Context;
 use crate::control::Control;
 use crate::copies::Copies;
+use crate::links::Lines;
 use crate::peers::PERIOD;
 use crate::reconcile::Proposal;
 use crate::routes::{Placement, Routes};
@@ -36,6 +37,7 @@ pub struct Node {
     pub(crate) copies: Copies,
     pub(crate) proposals: mpsc::UnboundedSender<Proposal>,
     pub(crate) gate: Gate,
+    pub(crate) lines: Lines,
     tasks: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -89,6 +91,7 @@ impl Node {
             scanners: Scanners::new(context.config.scanner_lease),
             copies: Copies::default(),
             gate: Gate::default(),
+            lines: Lines::default(),
             tasks: Mutex::default(),
             proposals,
             context,

@@ -7,15 +7,17 @@ use std::sync::atomic::AtomicBool;
 use bytes::Bytes;
 use foldhash::HashMap;
 use seiwal_client::rpc::Numbering;
+use seiwal_cluster::catalog;
 use seiwal_cluster::ownership::Holders;
 use seiwal_door::meta::{Listing, Locate, Location, Meta};
 use seiwal_model::replicas::Replica;
-use seiwal_model::{Catalog, Cursor, Mark, Position, Replicas, Schema, Table, printable};
+use seiwal_model::{Catalog, Cursor, Mark, Position, Replicas, Rows, Schema, Table, TableName, printable};
 use seiwal_wire::region::Region;
 use seiwal_wire::{Class, Exception, pb};
 use tokio::time::Instant;
 
 use crate::context::Context;
+use crate::fault::refused;
 use crate::shard::Shard;
 
 /// A shard of the catalog, wherever it is.
@@ -45,10 +47,12 @@ impl Placement {
         self.local.as_ref().filter(|shard| shard.is_owner())
     }
 
-    /// For a write at this position of its partition.
-    pub(crate) fn mark(&self, position: Option<Position>) -> Mark {
+    /// For a write at this position of its partition. `stamp` is its outcome's `written`.
+    pub(crate) fn mark(&self, position: Option<Position>, stamp: u64) -> Mark {
         let (origin, incarnation) = (self.context.cluster_id.clone(), self.entry.incarnation.clone());
-        Mark { origin, incarnation, position, version: self.entry.born }
+        let (group, rows) =
+            self.schema.linkage.as_ref().map_or((0, None), |linkage| (linkage.group, Some(self.entry.rows())));
+        Mark { origin, incarnation, position, version: self.entry.born, group, rows, stamp }
     }
 
     /// It names only nodes that answer.
@@ -137,7 +141,14 @@ impl Routes {
 
     pub(crate) fn find(&self, region: &pb::RegionRef) -> Result<&Arc<Route>, Exception> {
         let missing = || Class::NotServingRegion.because(format!("{} is not online", printable(&region.name)));
-        self.regions.get(&region.name).ok_or_else(missing)
+        let route = self.regions.get(&region.name).ok_or_else(missing)?;
+        match &route.placement.schema.linkage {
+            Some(linkage) if linkage.is_joining() => {
+                let home = linkage.partner(linkage.home);
+                Err(Class::TooBusy.because(format!("table {} is being seeded from {home}", route.region.table)))
+            }
+            _ => Ok(route),
+        }
     }
 
     /// A shard that serves rows.
@@ -148,6 +159,12 @@ impl Routes {
 
     pub(crate) fn placements_of<'r>(&'r self, table: &'r Table) -> impl Iterator<Item = &'r Arc<Placement>> {
         table.shards.iter().filter_map(|shard| self.placements.get(&shard.id))
+    }
+
+    /// The shards of a table that have any of `rows`.
+    pub(crate) fn placements_in(&self, name: &TableName, rows: &Rows) -> Result<Vec<Arc<Placement>>, Exception> {
+        let all = self.placements_of(catalog::table(&self.catalog, name).map_err(refused)?);
+        Ok(all.filter(|placement| placement.entry.rows().overlap(rows).is_some()).cloned().collect())
     }
 
     /// This node's replicas.

@@ -20,6 +20,10 @@ pub(crate) struct Connect {
 }
 
 impl Connect {
+    pub(crate) fn to(address: String) -> Self {
+        Self { connect: address }
+    }
+
     pub(crate) async fn client(&self) -> Result<Client> {
         Client::connect(&self.connect)
             .await

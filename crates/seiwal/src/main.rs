@@ -1,14 +1,17 @@
 //! The `seiwal` command.
 
 mod connect;
+mod demo;
 mod doors;
 mod gateway;
+mod links;
 mod serve;
 mod settings;
 mod shell;
 mod sites;
 mod status;
 mod table_log;
+mod verify;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -26,9 +29,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The least severe messages to print: error, warn, info or debug
-    #[arg(long, global = true, env = "SEIWAL_VERBOSITY", default_value = "info", value_name = "LEVEL")]
-    verbosity: LevelFilter,
+    /// The least severe messages to print: error, warn, info (the default) or debug
+    #[arg(long, global = true, env = "SEIWAL_VERBOSITY", value_name = "LEVEL")]
+    verbosity: Option<LevelFilter>,
 }
 
 #[derive(Subcommand)]
@@ -46,6 +49,15 @@ enum Command {
     /// Act on the loss of a site
     #[command(subcommand)]
     Site(sites::Command),
+    /// Keep tables alike in clusters that do not wait for each other
+    #[command(subcommand)]
+    Link(links::Command),
+    /// Make this cluster the home of linked tables; a standby then takes the writes
+    Promote(links::Promote),
+    /// Compare a table with its replicas or with a linked cluster, while it is in use
+    Verify(verify::Args),
+    /// Watch two linked sites being cut apart, written to, and converging
+    Demo,
     /// Look at a table's log, or repair a node's
     #[command(subcommand)]
     Log(LogCommand),
@@ -73,8 +85,9 @@ async fn main() -> ExitCode {
     let cli = Cli::parse();
     let is_terminal = std::io::stderr().is_terminal();
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(is_terminal).with_target(false);
+    let usual = if matches!(cli.command, Command::Demo) { LevelFilter::ERROR } else { LevelFilter::INFO };
     // A full disk under the log's output must not take the server down.
-    logger.with_max_level(cli.verbosity).log_internal_errors(false).init();
+    logger.with_max_level(cli.verbosity.unwrap_or(usual)).log_internal_errors(false).init();
     // Every connection and every data file stays open, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
@@ -87,6 +100,10 @@ async fn main() -> ExitCode {
         Command::Shell(args) => shell::run(args).await,
         Command::Doctor(connect) => sites::doctor(connect).await,
         Command::Site(command) => sites::run(command).await,
+        Command::Link(command) => links::run(command).await,
+        Command::Promote(args) => links::promote(args).await,
+        Command::Verify(args) => verify::run(args).await,
+        Command::Demo => demo::run().await,
         Command::Status(args) => status::run(args).await,
         Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(*flags, &force).await,
     };

@@ -12,6 +12,7 @@ use seiwal_wire::frame::Payload;
 use serde::Serialize;
 
 use crate::connect::Connect;
+use crate::links;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,6 +30,7 @@ struct Cluster {
     lost_site: Option<String>,
     nodes: Vec<Node>,
     shards: Vec<Shard>,
+    links: Vec<links::Report>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +81,8 @@ struct Replica {
 }
 
 pub(crate) async fn run(args: Args) -> Result<()> {
-    let cluster = describe(&args.connect.call("Status", Payload::default()).await?.decode()?);
+    let mut cluster = describe(&args.connect.call("Status", Payload::default()).await?.decode()?);
+    cluster.links = links::reports(&args.connect).await?;
     let text = if args.json { serde_json::to_string_pretty(&cluster)? } else { render(&cluster) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -157,7 +160,7 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
         }
     });
     let lost_site = catalog.outage.as_ref().map(|outage| outage.site.clone());
-    Cluster { shards: shards.collect(), lost_site, id: catalog.cluster_id.clone(), nodes }
+    Cluster { shards: shards.collect(), lost_site, id: catalog.cluster_id.clone(), nodes, links: Vec::new() }
 }
 
 fn render(cluster: &Cluster) -> String {
@@ -188,10 +191,19 @@ fn render(cluster: &Cluster) -> String {
         placed.map(|shard| vec![shard.table.clone(), shard.placement.clone(), shard.protection.to_owned()]).collect();
     let placed = (!placed.is_empty()).then(|| table(&["TABLE", "PLACEMENT", "PROTECTION"], placed.into_iter()));
     let outage = cluster.lost_site.iter().map(|site| format!("Site {site} was lost, and has not caught up"));
-    parts.into_iter().chain(placed).chain(outage).chain(faults).chain(rejects).collect::<Vec<_>>().join("\n\n")
+    let links = (!cluster.links.is_empty()).then(|| links::render(&cluster.links));
+    parts
+        .into_iter()
+        .chain(placed)
+        .chain(links)
+        .chain(outage)
+        .chain(faults)
+        .chain(rejects)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+pub(crate) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_preset(NOTHING).set_header(header).add_rows(rows);
     for column in table.column_iter_mut() {

@@ -5,16 +5,20 @@
 //! - A marker removes the versions that it covers. For the delete window it also hides later puts that it covers,
 //!   unless the server chose both timestamps.
 //! - Among events of a topic that have one timestamp, the greater rank counts as the later, whatever their stamps.
+//! - An increment or an append is a put of what it makes of the newest version, or nothing if it does not fit that.
 //! - A version that has expired is gone from that moment, whatever the rules say later.
 //!
 //! Replaying only the entries that a replay leaves standing gives the same result, now and after any later entries.
 //! So a folded column needs no format of its own: it is a shorter list of entries.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
+use bumpalo::Bump;
 use seiwal_model::edit::Kind;
 use seiwal_model::{Rules, Stamp};
 
+use crate::deltas::Deltas;
 use crate::packed::{Entry, Packed, by_column};
 
 /// A family's rules, each with the stamp from which it holds; ascending and never empty.
@@ -65,12 +69,18 @@ fn plus(ms: i64, duration_ms: u64) -> i64 {
 }
 
 impl Replay {
-    /// Replays `own`, one column's entries, among the `family`'s markers, and lets time pass `until`.
-    pub(crate) fn run(&mut self, own: &[Entry<'_>], mut family: &[Entry<'_>], rules: &RulesHistory, until: Stamp) {
-        self.versions.clear();
-        self.ranges.clear();
-        self.points.clear();
-        self.next_expiry_ms = i64::MAX;
+    /// Replays `own`, one column's entries, among the `family`'s markers, and lets time pass `until`. Returns `own` with
+    /// each increment and append that is left standing turned into a put.
+    pub(crate) fn run<'o, 'a>(
+        &mut self,
+        own: &'o [Entry<'a>],
+        mut family: &[Entry<'_>],
+        rules: &RulesHistory,
+        until: Stamp,
+        arena: &'a Bump,
+    ) -> Cow<'o, [Entry<'a>]> {
+        let (mut resolved, mut deltas) = (Cow::Borrowed(own), Deltas::default());
+        self.clear();
         self.rules = rules[0].1;
         let mut changes = &rules[1..];
         let mut index = 0;
@@ -86,13 +96,29 @@ impl Replay {
                 }
                 _ => break,
             };
-            self.pass_time(own, &mut changes, entry.stamp);
-            match own_index {
-                Some(index) if entry.kind == Kind::Put => self.put(own, index),
-                _ => self.delete(own, entry, own_index),
+            self.pass_time(&resolved, &mut changes, entry.stamp);
+            match (own_index, entry.kind) {
+                (Some(index), Kind::Put) => self.put(&resolved, index),
+                (Some(index), Kind::Increment | Kind::Append) => {
+                    if deltas.resolve(resolved.to_mut(), index, self.versions.back().copied(), arena) {
+                        self.put(&resolved, index);
+                    }
+                }
+                _ => self.delete(&resolved, entry, own_index),
             }
         }
-        self.pass_time(own, &mut changes, until);
+        self.pass_time(&resolved, &mut changes, until);
+        if let Cow::Owned(resolved) = &mut resolved {
+            deltas.finish(resolved, self.versions.iter().copied(), arena);
+        }
+        resolved
+    }
+
+    fn clear(&mut self) {
+        self.versions.clear();
+        self.ranges.clear();
+        self.points.clear();
+        self.next_expiry_ms = i64::MAX;
     }
 
     fn pass_time(&mut self, own: &[Entry<'_>], changes: &mut &RulesHistory, now: Stamp) {
@@ -100,6 +126,9 @@ impl Replay {
             *changes = &changes[1..];
             self.expire(own, since.ms());
             self.rules = rules;
+            if rules.empties {
+                self.clear();
+            }
             self.push_out();
         }
         self.expire(own, now.ms());
@@ -182,31 +211,34 @@ impl Replay {
         self.versions.iter().rev().map(|&index| &own[index])
     }
 
-    /// Appends to `kept` those of `own` that can still have an effect after `until`.
+    /// Appends to `kept` those of `own` that can still have an effect after `until`, and all that came later.
     pub(crate) fn fold<'a>(
         &mut self,
         own: &[Entry<'a>],
         family: &[Entry<'_>],
         rules: &RulesHistory,
         until: Stamp,
+        arena: &'a Bump,
         kept: &mut Vec<Entry<'a>>,
     ) {
-        self.run(own, family, rules, until);
+        let count = |entries: &[Entry<'_>]| entries.partition_point(|entry| entry.stamp <= until);
+        let (own, later) = own.split_at(count(own));
+        let own = self.run(own, &family[..count(family)], rules, until, arena);
         let markers = self.ranges.iter().chain(&self.points).filter(|marker| marker.until_ms > until.ms());
         self.versions.extend(markers.filter_map(|marker| marker.own));
         self.versions.make_contiguous().sort_unstable();
-        kept.extend(self.versions.iter().map(|&index| own[index]));
+        kept.extend(self.versions.iter().map(|&index| own[index]).chain(later.iter().copied()));
     }
 }
 
 /// Drops the entries that can have no effect after `until`. `packed` must hold every entry up to then for its columns.
-pub(crate) fn fold(packed: &mut Packed<'_>, rules: &RulesHistory, until: Stamp) {
+pub(crate) fn fold<'a>(packed: &mut Packed<'a>, rules: &RulesHistory, until: Stamp, arena: &'a Bump) {
     let (family, columns) = packed.split();
     let mut kept = Vec::with_capacity(packed.entries.len());
     let mut replay = Replay::default();
-    replay.fold(family, &[], rules, until, &mut kept);
+    replay.fold(family, &[], rules, until, arena, &mut kept);
     for own in by_column(columns) {
-        replay.fold(own, family, rules, until, &mut kept);
+        replay.fold(own, family, rules, until, arena, &mut kept);
     }
     packed.entries = kept;
 }

@@ -1,10 +1,11 @@
 //! RocksDB keys. The first byte says what a key is for.
 
-use seiwal_model::{Mutation, Source};
+use seiwal_model::{Mutation, Nonce, Source};
 
 // In a family's column family.
 pub(crate) const HEAD: u8 = b'h';
 pub(crate) const COLUMN: u8 = b'c';
+pub(crate) const ARCHIVE: u8 = b'u';
 
 // In the default column family.
 pub(crate) const STATE: &[u8] = b"s";
@@ -12,6 +13,8 @@ pub(crate) const SCHEMA: &[u8] = b"t";
 pub(crate) const WRITER: u8 = b'w';
 pub(crate) const OUTCOME: u8 = b'o';
 pub(crate) const REJECT: u8 = b'x';
+pub(crate) const STRANDED: u8 = b'm';
+pub(crate) const FEED: u8 = b'q';
 const FRAGMENT: u8 = b'f';
 const RESUME: u8 = b'r';
 
@@ -25,14 +28,18 @@ pub(crate) fn head(row: &[u8]) -> Vec<u8> {
 fn under_row(kind: u8, row: &[u8]) -> Vec<u8> {
     let mut key = Vec::with_capacity(row.len() + 32);
     key.push(kind);
-    for &byte in row {
+    escape(&mut key, row);
+    key
+}
+
+fn escape(key: &mut Vec<u8>, bytes: &[u8]) {
+    for &byte in bytes {
         key.push(byte);
         if byte == 0 {
             key.push(u8::MAX);
         }
     }
     key.extend_from_slice(&ROW_END);
-    key
 }
 
 /// The first key of this kind that belongs to `row` or a later one.
@@ -59,18 +66,24 @@ pub(crate) fn column(row: &[u8], qualifier: &[u8]) -> Vec<u8> {
     key
 }
 
-/// The first key after all columns of `row`.
-pub(crate) fn columns_end(row: &[u8]) -> Vec<u8> {
-    let mut key = under_row(COLUMN, row);
-    key.pop();
-    key.push(ROW_END[1] + 1);
+/// What the keys of a column's history start with.
+pub(crate) fn archive(row: &[u8], qualifier: &[u8]) -> Vec<u8> {
+    let mut key = under_row(ARCHIVE, row);
+    escape(&mut key, qualifier);
     key
 }
 
-/// Where a mutation's outcome is kept: by `source`, or by its nonce if it has one, since a replay or a client's retry has a
+/// The first key after all that start with `prefix`, which ends with an escaped row or qualifier.
+pub(crate) fn beyond(mut prefix: Vec<u8>) -> Vec<u8> {
+    prefix.pop();
+    prefix.push(ROW_END[1] + 1);
+    prefix
+}
+
+/// Where a mutation's outcome is kept: by `source` or `nonce`, if either is given, since a replay or a client's retry has a
 /// new sequence number.
-pub(crate) fn outcome(mutation: &Mutation, source: Option<&Source>) -> Vec<u8> {
-    let (kind, high, low) = match (source, mutation.nonce) {
+pub(crate) fn outcome(mutation: &Mutation, source: Option<&Source>, nonce: Option<Nonce>) -> Vec<u8> {
+    let (kind, high, low) = match (source, nonce) {
         (Some(source), _) => {
             let kinds = mutation.edits().fold(0_u32, |kinds, edit| kinds | 1 << edit.kind() as u32);
             (b's', source.offset, u64::from(source.part) << 32 | u64::from(kinds))
@@ -89,12 +102,8 @@ pub(crate) fn resume(source: &[u8]) -> Vec<u8> {
     [&[RESUME], source].concat()
 }
 
-pub(crate) fn reject(number: u64) -> Vec<u8> {
-    [&[REJECT][..], &number.to_be_bytes()].concat()
-}
-
-pub(crate) fn writer(id: u64) -> Vec<u8> {
-    [&[WRITER][..], &id.to_be_bytes()].concat()
+pub(crate) fn numbered(kind: u8, number: u64) -> Vec<u8> {
+    [&[kind][..], &number.to_be_bytes()].concat()
 }
 
 pub(crate) fn fragment(id: u64, index: u32) -> Vec<u8> {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use rocksdb::BoundColumnFamily;
 use seiwal_mapping::Mapping;
-use seiwal_model::{Rules, RulesChange, Schema, SchemaHistory, Stamp, printable, query};
+use seiwal_model::{Linkage, Rules, RulesChange, Schema, SchemaHistory, Stamp, printable, query};
 
 use crate::{Db, Error};
 
@@ -57,12 +57,25 @@ impl Layout {
         let mut changes = self.history.changes.clone();
         changes.retain(|change| schema.family_by_id(change.family).is_some());
         for family in &schema.families {
+            let latest = changes.iter().rfind(|change| change.family == family.id).copied();
             let rules = Some(family.rules()?);
-            if changes.iter().rfind(|change| change.family == family.id).is_none_or(|latest| latest.rules != rules) {
-                changes.push(RulesChange { family: family.id, since: stamp.0, rules });
+            match &schema.linkage {
+                Some(linkage) => {
+                    let shared = linkage.rules.iter().filter(|change| change.family == family.id);
+                    changes.extend(shared.filter(|change| latest.is_none_or(|latest| change.since > latest.since)));
+                }
+                None if latest.is_some_and(|latest| latest.rules == rules) => {}
+                None => changes.push(RulesChange { family: family.id, since: stamp.0, rules }),
+            }
+            if !changes.iter().any(|change| change.family == family.id) {
+                return Err(format!("its linkage has no rules for the family '{}'", printable(&family.name)));
             }
         }
         Ok(Self::new(SchemaHistory { schema: Some(schema.clone()), changes }))
+    }
+
+    pub(crate) fn linkage(&self) -> Option<&Linkage> {
+        self.history.schema.as_ref()?.linkage.as_ref()
     }
 
     pub(crate) fn family(&self, id: u32) -> Option<&Family> {

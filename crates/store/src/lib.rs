@@ -9,9 +9,16 @@
 //! - [`merge`] folds operands for RocksDB;
 //! - [`tidy`] rewrites busy heads, and spreads a large row over one key per column;
 //! - [`sweep`] removes what has expired, during compaction.
+//!
+//! In a linked table other clusters' entries arrive late, so all three stop at the *stable stamp*. The shard's own
+//! changes wait in its [`feed`] until every partner has them.
 
 mod apply;
+mod archive;
+mod deltas;
 mod engine;
+mod export;
+mod feed;
 mod history;
 mod keys;
 mod layout;
@@ -26,6 +33,8 @@ mod tidy;
 
 pub use apply::{Applied, Applier, Arrival, Delivery, Effect, MOST_LEAD_MS};
 pub use engine::Engine;
+pub use export::Export;
+pub use feed::Feed;
 pub use read::Tier;
 pub use scan::Scanner;
 use seiwal_model::{envelope, query};
@@ -45,6 +54,8 @@ pub enum Error {
     Io(rocksdb::Error),
     #[error("stored data cannot be read: {0}")]
     Damaged(String),
+    #[error("the rows can no longer be read as of that stamp")]
+    Folded,
     /// A log record may hold acknowledged writes but cannot be read, so the shard must not go past it.
     #[error("the log record at position {position} cannot be read: {cause}")]
     UnreadableRecord { position: u128, cause: envelope::Error },

@@ -1,7 +1,7 @@
 //! RocksDB's merge operator for heads.
 //!
-//! It may be shown only the older part of a row's history, so it lets time pass no further than the newest stamp that
-//! it sees: a marker that looks long expired may still hide a put in a newer file.
+//! It may be shown only the older part of a row's history, so it lets time pass no further than that part is whole: a
+//! marker that looks long expired may still hide a put in a newer file.
 
 use std::sync::Arc;
 
@@ -33,6 +33,7 @@ fn merge(
     if base.is_none() && operands.len() == 1 {
         return operands.iter().next().map(<[u8]>::to_vec);
     }
+    let arena = bumpalo::Bump::new();
     let mut head = Packed::decode(base).ok()?;
     operands.iter().try_for_each(|operand| head.absorb(operand)).ok()?;
     head.sort();
@@ -40,8 +41,8 @@ fn merge(
         && head.spread.is_none()
         && let Some(family) = shared.layout().family(family)
     {
-        let until = head.last;
-        history::fold(&mut head, &family.rules, until);
+        let until = head.whole;
+        history::fold(&mut head, &family.rules, until, &arena);
     }
     if (is_whole && operands.len() > tidy::MOST_OPERANDS) || tidy::is_oversized(&head) {
         shared.nominate(family, row);

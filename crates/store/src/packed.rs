@@ -14,7 +14,7 @@ const HAS_TIMESTAMP: u8 = 0x10;
 const HAS_TTL: u8 = 0x20;
 const HAS_RANK: u8 = 0x40;
 
-/// A put or a delete marker.
+/// A put or a delete marker, or in a linked table an increment or an append that has yet to be folded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry<'a> {
     pub(crate) kind: Kind,
@@ -39,9 +39,12 @@ impl<'a> Entry<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Packed<'a> {
-    /// The newest stamp that it has ever held.
+    /// No entry's stamp is newer, and each later write to the row has a greater one here.
     pub(crate) last: Stamp,
-    /// In the head of a spread row: entries up to this stamp have been worked into the column keys.
+    /// Every entry up to this stamp is in this value or an older one.
+    pub(crate) whole: Stamp,
+    /// In the head of a spread row: the family's markers up to this stamp have been worked into the column keys. In a
+    /// column: the stamp as of which it is a [summary](crate::archive).
     pub(crate) spread: Option<Stamp>,
     pub(crate) entries: Vec<Entry<'a>>,
 }
@@ -62,6 +65,7 @@ impl<'a> Packed<'a> {
     fn parse(&mut self, mut rest: &'a [u8]) -> Option<()> {
         let last = rest.try_get_u64().ok()?;
         self.last = self.last.max(Stamp(last));
+        self.whole = self.whole.max(Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?));
         self.spread = self.spread.max(Some(decode_varint(&mut rest).ok()?).filter(|&stamp| stamp != 0).map(Stamp));
         while let Ok(flags) = rest.try_get_u8() {
             if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL | HAS_RANK) != 0 {
@@ -83,7 +87,7 @@ impl<'a> Packed<'a> {
         Some(())
     }
 
-    /// Adds later entries, and restores the order.
+    /// Adds entries that were written later, and restores the order.
     pub(crate) fn extend(&mut self, entries: impl IntoIterator<Item = Entry<'a>>) {
         let before = self.entries.len();
         self.entries.extend(entries);
@@ -111,6 +115,7 @@ impl<'a> Packed<'a> {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.size());
         out.put_u64(self.last.0);
+        encode_varint(self.last.0.saturating_sub(self.whole.0), &mut out);
         encode_varint(self.spread.unwrap_or_default().0, &mut out);
         for entry in &self.entries {
             let timestamp = Some(entry.timestamp).filter(|&timestamp| timestamp != entry.stamp.ms());

@@ -2,12 +2,14 @@
 
 use std::ops::ControlFlow;
 
+use bumpalo::Bump;
 use bytes::Bytes;
 use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode};
 use seiwal_model::Stamp;
 use seiwal_model::query::{Matcher, Next, Query};
 use seiwal_model::row::Row;
 
+use crate::archive::Column;
 use crate::history::Replay;
 use crate::layout::{Family, Layout};
 use crate::packed::{Entry, Packed};
@@ -49,26 +51,35 @@ impl<'d> View<'d> {
 
     /// The column keys of a spread row, from the qualifier `from` on.
     pub(crate) fn columns(&self, family: &Family, row: &[u8], from: &[u8]) -> Result<Iter<'d>, Error> {
+        self.between(family, &keys::column(row, from), keys::beyond(keys::column(row, &[])))
+    }
+
+    /// The keys that start with `prefix`.
+    pub(crate) fn under(&self, family: &Family, prefix: Vec<u8>) -> Result<Iter<'d>, Error> {
+        self.between(family, &prefix, keys::beyond(prefix.clone()))
+    }
+
+    pub(crate) fn between(&self, family: &Family, first: &[u8], end: Vec<u8>) -> Result<Iter<'d>, Error> {
         let mut options = self.options();
-        options.set_iterate_upper_bound(keys::columns_end(row));
-        let mut columns = self.db.raw_iterator_cf_opt(&family.handle(self.db)?, options);
-        columns.seek(keys::column(row, from));
-        columns.status()?;
-        Ok(columns)
+        options.set_iterate_upper_bound(end);
+        let mut iter = self.db.raw_iterator_cf_opt(&family.handle(self.db)?, options);
+        iter.seek(first);
+        iter.status()?;
+        Ok(iter)
     }
 }
 
-/// Calls `visit` with the entries of each column of a row, from the qualifier `from` on, wherever they are stored.
+/// Calls `visit` with the qualifier and the entries of each column of a row, from the qualifier `from` on, wherever they are stored.
 pub(crate) fn walk(
     view: &View<'_>,
     family: &Family,
     row: &[u8],
     head: &Packed<'_>,
     from: &[u8],
-    mut visit: impl FnMut(&[Entry<'_>]) -> Result<Next, Error>,
+    mut visit: impl FnMut(&[u8], &[Entry<'_>]) -> Result<Next, Error>,
 ) -> Result<(), Error> {
     let count_before = |entries: &[Entry<'_>], from: &[u8]| entries.partition_point(|entry| entry.qualifier < from);
-    let mut pending = head.split().1;
+    let (markers, mut pending) = head.split();
     pending = &pending[count_before(pending, from)..];
     let mut stored = head.spread.map(|_| view.columns(family, row, from)).transpose()?;
     let prefix = if stored.is_some() { keys::column(row, &[]).len() } else { 0 };
@@ -82,11 +93,15 @@ pub(crate) fn walk(
         (new, pending) = pending.split_at(pending.iter().take_while(|entry| entry.qualifier == qualifier).count());
         let next = match column {
             Some((_, value)) => {
+                let (arena, column) = (Bump::new(), Column { view, family, row, qualifier, markers });
                 let mut own = Packed::decode(Some(value))?;
-                own.entries.extend_from_slice(new);
-                visit(&own.entries)?
+                if column.is_overtaken(&own, new) {
+                    column.recall(&mut own, &arena)?;
+                }
+                own.extend(new.iter().copied());
+                visit(qualifier, &own.entries)?
             }
-            None => visit(new)?,
+            None => visit(qualifier, new)?,
         };
         let has_passed_stored = column.is_some();
         if let Next::Seek(hint) = &next {
@@ -135,14 +150,15 @@ impl Reader<'_> {
         let mut flow = ControlFlow::Continue(());
         // Only a spread row's columns are looked up by its key.
         let key = if head.spread.is_some() { row.key().to_vec() } else { Vec::new() };
-        walk(&self.view, family, &key, head, from, |own| {
+        walk(&self.view, family, &key, head, from, |qualifier, own| {
             if row.size() > full_at {
-                flow = ControlFlow::Break(Bytes::copy_from_slice(own[0].qualifier));
+                flow = ControlFlow::Break(Bytes::copy_from_slice(qualifier));
                 return Ok(Next::Family);
             }
-            self.replay.run(own, markers, &family.rules, self.now);
-            let versions = self.replay.versions(own).map(|version| (version.timestamp, version.value));
-            Ok(matcher.column(own[0].qualifier, versions, row)?)
+            let arena = Bump::new();
+            let own = self.replay.run(own, markers, &family.rules, self.now, &arena);
+            let versions = self.replay.versions(&own).map(|version| (version.timestamp, version.value));
+            Ok(matcher.column(qualifier, versions, row)?)
         })?;
         Ok(flow)
     }

@@ -18,7 +18,7 @@ use crate::{Error, Store, keys};
 const FILL_BYTES: usize = 256 << 10;
 
 self_cell::self_cell!(
-    struct Pinned {
+    pub(crate) struct Pinned {
         owner: Arc<Store>,
         #[covariant]
         dependent: Snapshot,

@@ -10,7 +10,7 @@ use crate::{Error, Store, keys};
 const MIDDLE_BYTES: usize = 15;
 
 /// The first key of this kind in `rows`, and the first beyond them.
-fn span(kind: u8, start: &[u8], end: &[u8]) -> (Vec<u8>, Vec<u8>) {
+pub(crate) fn span(kind: u8, start: &[u8], end: &[u8]) -> (Vec<u8>, Vec<u8>) {
     (keys::first(kind, start), if end.is_empty() { vec![kind + 1] } else { keys::first(kind, end) })
 }
 
@@ -24,7 +24,7 @@ impl Store {
         outside(keys::OUTCOME).for_each(|(from, to)| batch.delete_range(from, to));
         for family in &self.shared.layout().families {
             let handle = family.handle(&self.db)?;
-            for (from, to) in outside(keys::HEAD).chain(outside(keys::COLUMN)) {
+            for (from, to) in [keys::HEAD, keys::COLUMN, keys::ARCHIVE].into_iter().flat_map(outside) {
                 batch.delete_range_cf(&handle, from, to);
             }
         }

@@ -12,7 +12,7 @@ use rocksdb::{
     FlushOptions, ReadOptions, ReadTier,
 };
 use seiwal_mapping::Mapping;
-use seiwal_model::{Cursor, ShardState, Stamp, envelope};
+use seiwal_model::{Cursor, Linkage, ShardState, Stamp, envelope};
 
 use crate::engine::SWEEP_PERIOD_S;
 use crate::layout::{Layout, Shared};
@@ -107,6 +107,10 @@ impl Store {
     /// Zero until it has applied a schema.
     pub fn schema_version(&self) -> u64 {
         self.shared.layout.read().history.schema.as_ref().map_or(0, |schema| schema.version)
+    }
+
+    pub fn linkage(&self) -> Option<Linkage> {
+        self.shared.layout.read().linkage().cloned()
     }
 
     pub fn allows_logged(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Compaction filters, which remove what has expired.
 //!
-//! They judge by the *flushed* shard time. After a crash the log is applied again from there, and must find the rows
+//! They judge by the *flushed* shard time and stable stamp. After a crash the log is applied again from there, and must find the rows
 //! as they were then. For the same reason they look only at flushed data.
 
 use std::ffi::CStr;
@@ -10,11 +10,12 @@ use prost::Message;
 use rocksdb::CompactionDecision;
 use rocksdb::compaction_filter::CompactionFilter;
 use rocksdb::compaction_filter_factory::{CompactionFilterContext, CompactionFilterFactory};
-use seiwal_model::{Outcome, Stamp};
+use seiwal_model::Outcome;
 
 use crate::layout::{Family, Layout, Shared};
 use crate::packed::Packed;
 use crate::store::{flushed_only, read_state};
+use crate::tidy::Horizon;
 use crate::{Db, Error, apply, history, keys};
 
 pub(crate) struct Sweepers {
@@ -31,7 +32,7 @@ struct Sweep {
     shared: Arc<Shared>,
     layout: Arc<Layout>,
     family: Option<u32>,
-    horizon: Stamp,
+    horizon: Horizon,
 }
 
 impl CompactionFilterFactory for Sweepers {
@@ -40,7 +41,8 @@ impl CompactionFilterFactory for Sweepers {
     fn create(&mut self, _: CompactionFilterContext) -> Sweeper {
         Sweeper(self.shared.db.get().and_then(|db| {
             let db = db.upgrade()?;
-            let horizon = Stamp(read_state(&db, &flushed_only()).ok()?.time);
+            let state = read_state(&db, &flushed_only()).ok()?;
+            let horizon = Horizon::new(state.time, state.stable);
             Some(Sweep { db, shared: self.shared.clone(), layout: self.shared.layout(), family: self.family, horizon })
         }))
     }
@@ -65,20 +67,27 @@ impl CompactionFilter for Sweeper {
 impl Sweep {
     fn is_dead(&self, key: &[u8], value: &[u8]) -> Result<bool, Error> {
         match (key.first(), self.family.and_then(|id| self.layout.family(id))) {
-            (Some(&keys::OUTCOME), None) => Ok(apply::has_lapsed(&Outcome::decode(value)?, self.horizon)),
+            (Some(&keys::OUTCOME), None) => Ok(apply::has_lapsed(&Outcome::decode(value)?, self.horizon.now)),
             (Some(&keys::HEAD), Some(family)) => self.is_dead_in(family, value, || key[1..].to_vec()),
             (Some(&keys::COLUMN), Some(family)) => self.is_dead_in(family, value, || keys::row_of(key)),
+            (Some(&keys::ARCHIVE), Some(family)) => {
+                if Packed::decode(Some(value))?.last <= self.horizon.stable {
+                    self.shared.nominate(family.id, &keys::row_of(key));
+                }
+                Ok(false)
+            }
             _ => Ok(false),
         }
     }
 
     fn is_dead_in(&self, family: &Family, value: &[u8], row: impl Fn() -> Vec<u8>) -> Result<bool, Error> {
+        let arena = bumpalo::Bump::new();
         let mut packed = Packed::decode(Some(value))?;
         let count = packed.entries.len();
-        if packed.spread.is_some() || packed.last > self.horizon {
+        if packed.spread.is_some() || packed.last > self.horizon.stable {
             return Ok(false);
         }
-        history::fold(&mut packed, &family.rules, self.horizon);
+        history::fold(&mut packed, &family.rules, self.horizon.stable, &arena);
         if count > 0 && packed.entries.len() == count {
             return Ok(false);
         }

@@ -6,14 +6,15 @@
 
 use std::hash::BuildHasher;
 
+use bumpalo::Bump;
 use rocksdb::WriteBatch;
 use seiwal_model::Stamp;
 use seiwal_model::query::Next;
 
-use crate::history::{self, Replay};
+use crate::archive::Column;
+use crate::history;
 use crate::layout::Family;
 use crate::packed::{Entry, Packed, by_column};
-
 use crate::read::{Tier, View, walk};
 use crate::{Db, Error, keys};
 
@@ -63,27 +64,57 @@ impl Heat {
     }
 }
 
-/// Adds to `batch` a rewrite of `row`, with the entries in `new`, as of shard time `now`.
+/// Shard time, and the stamp up to which nothing more can arrive.
+#[derive(Clone, Copy)]
+pub(crate) struct Horizon {
+    pub(crate) now: Stamp,
+    pub(crate) stable: Stamp,
+}
+
+impl Horizon {
+    /// `stable` is as a shard's state has it.
+    pub(crate) fn new(now: u64, stable: Option<u64>) -> Self {
+        Self { now: Stamp(now), stable: Stamp(stable.unwrap_or(now)) }
+    }
+}
+
+/// Adds to `batch` a rewrite of `row`, with the entries of `new`.
 pub(crate) fn tidy(
     db: &Db,
     batch: &mut WriteBatch,
     family: &Family,
     row: &[u8],
-    new: &[Entry<'_>],
-    now: Stamp,
+    new: &Packed<'_>,
+    at: Horizon,
 ) -> Result<(), Error> {
-    let (view, handle, key) = (View::latest(db, Tier::Disk), family.handle(db)?, keys::head(row));
-    let stored = db.get_pinned_cf(&handle, &key)?;
+    let stored = db.get_pinned_cf(&family.handle(db)?, keys::head(row))?;
     let mut head = Packed::decode(stored.as_deref())?;
-    head.extend(new.iter().copied());
+    head.extend(new.entries.iter().copied());
+    head.last = head.last.max(new.last);
+    write(&View::latest(db, Tier::Disk), batch, family, row, head, new.entries.is_empty(), at)
+}
+
+/// Stores `head`, folded or spread. With `is_thorough` it looks for summaries that have had their day, too.
+pub(crate) fn write(
+    view: &View<'_>,
+    batch: &mut WriteBatch,
+    family: &Family,
+    row: &[u8],
+    head: Packed<'_>,
+    is_thorough: bool,
+    at: Horizon,
+) -> Result<(), Error> {
+    let (arena, handle, key) = (Bump::new(), family.handle(view.db)?, keys::head(row));
+    let mut head = Packed { whole: at.stable.min(head.last), ..head };
     if head.spread.is_none() {
-        history::fold(&mut head, &family.rules, now);
+        history::fold(&mut head, &family.rules, at.stable, &arena);
     }
     if head.spread.is_some() || is_oversized(&head) {
-        let has_columns = spread(&view, batch, family, row, &head, now)?;
-        head.spread = has_columns.then_some(head.last);
+        let has_columns = spread(view, batch, family, row, &head, is_thorough, at)?;
+        // Zero would say that the row is not spread.
+        head.spread = has_columns.then_some(head.whole.max(Stamp(1)));
         head.entries.retain(|entry| entry.column().is_none());
-        history::fold(&mut head, &family.rules, now);
+        history::fold(&mut head, &family.rules, at.stable, &arena);
     }
     if head.entries.is_empty() && head.spread.is_none() {
         batch.delete_cf(&handle, key);
@@ -100,37 +131,28 @@ fn spread(
     family: &Family,
     row: &[u8],
     head: &Packed<'_>,
-    now: Stamp,
+    is_thorough: bool,
+    at: Horizon,
 ) -> Result<bool, Error> {
-    let handle = family.handle(view.db)?;
     let (markers, pending) = head.split();
-    let mut replay = Replay::default();
     let mut has_columns = false;
-    let mut rewrite = |own: &[Entry<'_>]| {
-        let mut column = Packed { last: head.last, ..Packed::default() };
-        replay.fold(own, markers, &family.rules, now, &mut column.entries);
-        let key = keys::column(row, own[0].qualifier);
-        if column.entries.is_empty() {
-            batch.delete_cf(&handle, key);
-        } else {
-            batch.put_cf(&handle, key, column.encode());
-            has_columns = true;
-        }
+    let mut rewrite = |qualifier: &[u8], new: &[Entry<'_>]| {
+        let column = Column { view, family, row, qualifier, markers };
+        column.rewrite(batch, new, head.spread.is_some(), head.last, at).map(|is_left| has_columns |= is_left)
     };
-    // A new family marker touches every column, and is then free to lapse.
-    if markers.iter().any(|marker| Some(marker.stamp) > head.spread) {
-        walk(view, family, row, head, &[], |own| {
-            rewrite(own);
+    // A family marker that has become stable touches every column, and is then free to lapse.
+    if markers.iter().any(|marker| Some(marker.stamp) > head.spread && marker.stamp <= at.stable)
+        || (is_thorough && view.under(family, keys::first(keys::ARCHIVE, row))?.valid())
+    {
+        walk(view, family, row, head, &[], |qualifier, _| {
+            let count = |is_before: fn(&[u8], &[u8]) -> bool| {
+                pending.partition_point(|new| is_before(new.qualifier, qualifier))
+            };
+            rewrite(qualifier, &pending[count(<[u8]>::lt)..count(<[u8]>::le)])?;
             Ok(Next::Column)
         })?;
         return Ok(has_columns);
     }
-    for new in by_column(pending) {
-        let key = keys::column(row, new[0].qualifier);
-        let stored = if head.spread.is_some() { view.db.get_pinned_cf(&handle, key)? } else { None };
-        let mut column = Packed::decode(stored.as_deref())?;
-        column.entries.extend_from_slice(new);
-        rewrite(&column.entries);
-    }
-    Ok(has_columns || view.columns(family, row, &[])?.valid())
+    by_column(pending).try_for_each(|new| rewrite(new[0].qualifier, new))?;
+    Ok(has_columns || (head.spread.is_some() && view.columns(family, row, &[])?.valid()))
 }

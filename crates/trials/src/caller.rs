@@ -18,7 +18,7 @@ use crate::history::Ask;
 
 pub(crate) const PORT: u16 = 16020;
 const CLIENT: &str = "ClientService";
-const MASTER: &str = "MasterService";
+pub(crate) const MASTER: &str = "MasterService";
 const FAMILY: Bytes = Bytes::from_static(b"f");
 const EQUAL: i32 = 2;
 
@@ -98,6 +98,18 @@ impl Caller {
         Ok(number(found))
     }
 
+    /// Every version in a row, from the node's own replica if it has one.
+    pub(crate) async fn versions(&mut self, row: &Bytes) -> Result<Vec<pb::Cell>, Failure> {
+        let get = pb::Get {
+            row: row.clone(),
+            consistency: Some(1),
+            max_versions: Some(i32::MAX as u32),
+            ..Default::default()
+        };
+        let call = pb::GetCall { region: reference(&self.locate(row).await?), get };
+        Ok(self.call::<pb::GetReply>(CLIENT, "Get", &call).await?.row.unwrap_or_default().cells)
+    }
+
     pub(crate) async fn split(&mut self, row: &str) -> Result<(), Failure> {
         let call = pb::SplitCall { region: self.locate(row).await?.info(), row: Some(key(row)) };
         self.regions.clear();
@@ -120,7 +132,7 @@ impl Caller {
         self.call(PEER_SERVICE, "Status", &pb::Empty {}).await
     }
 
-    async fn locate(&mut self, row: &str) -> Result<Region, Failure> {
+    async fn locate(&mut self, row: impl AsRef<[u8]>) -> Result<Region, Failure> {
         if self.regions.is_empty() {
             let (region, scan) = (Some(pb::RegionRef::named(META_NAME)), Some(pb::Scan::default()));
             let call = pb::ScanCall { region, scan, results: Some(1000), close: Some(true), ..Default::default() };
@@ -132,10 +144,10 @@ impl Caller {
                 .filter(|region| region.table.name == self.table)
                 .collect();
         }
-        self.regions.iter().find(|region| region.contains(row.as_bytes())).cloned().ok_or(Failure::NotSent)
+        self.regions.iter().find(|region| region.contains(row.as_ref())).cloned().ok_or(Failure::NotSent)
     }
 
-    async fn call<R: Message + Default>(
+    pub(crate) async fn call<R: Message + Default>(
         &mut self,
         service: &'static str,
         method: &'static str,

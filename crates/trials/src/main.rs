@@ -1,4 +1,4 @@
-//! Runs trials for a range of seeds. `cargo xtask sim`, `linearizability` and `sites` build and start it.
+//! Runs trials for a range of seeds. `cargo xtask sim`, `converge`, `linearizability` and `sites` build and start it.
 
 use std::env;
 use std::process::ExitCode;
@@ -8,11 +8,12 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use seiwal_testkit::{Broker, GeoOptions, Network, Tuning};
 use seiwal_trials::real::Stage;
-use seiwal_trials::{sim, sites};
+use seiwal_trials::{History, sim, sites};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Kind {
     Sim,
+    Converge,
     Linearizability,
     Sites,
 }
@@ -47,7 +48,7 @@ fn main() -> Result<ExitCode> {
     let Args { kind, seed, trials, seconds, verbose, log, three, round_trip_ms } = Args::parse();
     let logger = tracing_subscriber::fmt().with_target(false).with_ansi(false);
     match kind {
-        Kind::Sim if verbose => logger.without_time().init(),
+        Kind::Sim | Kind::Converge if verbose => logger.without_time().init(),
         Kind::Linearizability if verbose => logger.init(),
         _ => {}
     }
@@ -71,12 +72,14 @@ fn main() -> Result<ExitCode> {
     }
     let (length, mut failures) = (Duration::from_secs(seconds), 0);
     for seed in seed..seed + trials {
-        let history = match &mut stage {
-            Some(stage) => stage.run(&binary, seed, length, &logs),
-            None => sim::run(seed, length),
+        let check = |history: History| history.check().map(|()| format!("linearizable; {history}"));
+        let verdict = match &mut stage {
+            Some(stage) => stage.run(&binary, seed, length, &logs).and_then(check),
+            None if kind == Kind::Converge => sim::run_linked(seed, length).map(|tally| format!("converged; {tally}")),
+            None => sim::run(seed, length).and_then(check),
         };
-        match history.and_then(|history| history.check().map(|()| history)) {
-            Ok(history) => println!("seed {seed}: linearizable; {history}"),
+        match verdict {
+            Ok(verdict) => println!("seed {seed}: {verdict}"),
             Err(error) => {
                 println!("seed {seed}: FAILED: {error:#}");
                 failures += 1;

@@ -21,3 +21,11 @@ fn a_seed_replays_its_history() {
     assert!(first == again, "{first}, but then {again}");
     assert!(first != other);
 }
+
+#[test]
+fn linked_clusters_end_as_the_model_does() {
+    for seed in 1..=8 {
+        let tally = sim::run_linked(seed, LENGTH / 2).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        assert!(tally.writes > 200, "seed {seed}: {tally}");
+    }
+}

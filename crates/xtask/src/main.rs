@@ -18,7 +18,9 @@ enum Task {
     Bench(bench::Args),
     /// Put a simulated cluster through faults, and check what its clients saw
     Sim(trials::Args),
-    /// The same with processes and Kafka brokers, in network namespaces
+    /// Put three simulated, linked clusters through faults, and check that they converge
+    Converge(trials::Args),
+    /// As `sim`, with processes and Kafka brokers, in network namespaces
     Linearizability(trials::Args),
     /// Lose each site of a stretched Kafka or Pulsar in turn, and check what clients saw
     Sites(trials::Args),
@@ -33,6 +35,7 @@ fn main() -> Result<()> {
     match task {
         Task::Bench(args) => bench::run(args),
         Task::Sim(args) => trials::run("sim", args),
+        Task::Converge(args) => trials::run("converge", args),
         Task::Linearizability(args) => trials::run("linearizability", args),
         Task::Sites(args) => trials::run("sites", args),
         Task::Peer(peer) => peer::run(peer),

@@ -1,4 +1,4 @@
-//! `cargo xtask sim`, `linearizability` and `sites`: they build `seiwal-trials`, and hand over to it.
+//! `cargo xtask sim`, `converge`, `linearizability` and `sites`: they build `seiwal-trials`, and hand over to it.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -6,6 +6,7 @@
 
 mod clock;
 mod copy;
+mod linked;
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,6 +16,7 @@ use seiwal_wire::pb;
 use tokio::time::Instant;
 
 pub(crate) use self::clock::{Clock, now_ms};
+pub(crate) use self::linked::Standing;
 use crate::{Mutation, Outcome, Result, Table};
 
 pub(crate) fn is_latest(timestamp: Option<u64>) -> bool {
@@ -38,7 +40,7 @@ fn merged(outcomes: Vec<Outcome>) -> Outcome {
 }
 
 impl Table {
-    pub(crate) async fn write_everywhere(&self, writes: Vec<Mutation>, deadline: Instant) -> Vec<Result<Outcome>> {
+    async fn write_everywhere(&self, writes: Vec<Mutation>, deadline: Instant) -> Vec<Result<Outcome>> {
         let mut results = Vec::with_capacity(writes.len());
         let mut writes = writes.into_iter().peekable();
         // Run by run, which keeps the writes of one row in order.

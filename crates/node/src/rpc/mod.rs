@@ -2,6 +2,7 @@
 
 mod admin;
 mod get;
+mod links;
 mod master;
 mod multi;
 mod mutate;

@@ -15,7 +15,6 @@ use seiwal_wire::{Class, Exception, pb};
 
 use super::mutate::{conclude, prepare};
 use super::{Call, Reply, get};
-use crate::dispatch::Reach;
 use crate::routes::{Placement, Route, Routes};
 
 /// Once the rows read reach this size, further gets are told to come again.
@@ -157,8 +156,7 @@ impl<'r> Batch<'r> {
     async fn write_queued(&mut self) {
         self.written.iter_mut().for_each(HashSet::clear);
         let (node, deadline) = (self.call.node, self.call.deadline);
-        let send =
-            |queue: Queue<'r>| (node.write(queue.placement, queue.mutations, Reach::Owner, deadline), queue.origins);
+        let send = |queue: Queue<'r>| (node.write_rows(queue.placement, queue.mutations, deadline), queue.origins);
         let (writes, origins): (Vec<_>, Vec<_>) = self.queues.drain(..).map(send).unzip();
         for (outcomes, origins) in join_all(writes).await.into_iter().zip(origins) {
             let mut outcomes = outcomes.map(Vec::into_iter);
@@ -168,12 +166,14 @@ impl<'r> Batch<'r> {
                 self.answers[place] = match &mut outcomes {
                     Ok(outcomes) => {
                         let outcome = outcomes.next();
-                        if let Some(Ok(Outcome { position, .. })) = outcome.as_ref().filter(|_| is_numbered) {
-                            last.take_if(|(known, _)| known != position);
+                        if let Some(&Ok(Outcome { position, written, .. })) = outcome.as_ref().filter(|_| is_numbered) {
+                            last.take_if(|(known, _)| *known != (position, written));
                             let encode = || {
                                 (
-                                    *position,
-                                    Token { marks: vec![route.placement.mark(*position)] }.encode_to_vec().into(),
+                                    (position, written),
+                                    Token { marks: vec![route.placement.mark(position, written)] }
+                                        .encode_to_vec()
+                                        .into(),
                                 )
                             };
                             self.tokens.insert(place, last.get_or_insert_with(encode).1.clone());

@@ -1,5 +1,6 @@
 use bytes::Bytes;
 use seiwal_door::{answers, meta};
+use seiwal_model::linkage::STANDBY;
 use seiwal_model::outcome::Verdict;
 use seiwal_model::row::Row;
 use seiwal_model::{Mutation, Outcome};
@@ -8,7 +9,6 @@ use seiwal_wire::{Class, Exception, cells, mutation, pb};
 use super::get::check_range;
 use super::{Call, Reply};
 use crate::Fault;
-use crate::dispatch::Reach;
 use crate::routes::Route;
 
 pub(super) async fn mutate(call: &Call<'_>) -> Reply {
@@ -19,7 +19,7 @@ pub(super) async fn mutate(call: &Call<'_>) -> Reply {
     let block = cells::take(&mut call.payload.cells.clone(), request.mutation.cells_in_block())?;
     let mutation = prepare(&route, &[(&request.mutation, &block)], request.condition.as_ref(), request.nonce_group())?;
     let key = mutation.row.clone();
-    let outcome = call.node.write(&route.placement, vec![mutation], Reach::Owner, call.deadline).await?.pop();
+    let outcome = call.node.write_rows(&route.placement, vec![mutation], call.deadline).await?.pop();
     Ok(answers::to_mutate(call.caller, &request.mutation, &conclude(&route, &key, outcome)?))
 }
 
@@ -55,6 +55,13 @@ pub(super) fn conclude(
     match outcome.verdict() {
         Verdict::NoSuchFamily => Err(Class::NoSuchFamily.because(outcome.reason)),
         Verdict::Invalid => Err(Exception::invalid(outcome.reason)),
+        Verdict::Standby => {
+            let table = &route.region.table;
+            Err(Exception::invalid(format!(
+                "{STANDBY} for table {table}, and takes writes only after `seiwal promote`"
+            )))
+        }
+        Verdict::NotHome => Err(Class::TooBusy.because("the table has just been linked")),
         verdict if outcome.cells.is_empty() => Ok((verdict == Verdict::Applied, Row::default())),
         _ => {
             let named = outcome

@@ -37,7 +37,7 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             Payload::of(&pb::Empty {})
         }
         b"Status" => Payload::of(&status(node)),
-        _ => return Err(call.unknown()),
+        _ => return super::links::answer(call).await,
     })
 }
 
@@ -77,6 +77,9 @@ async fn obey(call: &Call<'_>, request: ShardCall) -> Result<ShardReply, Excepti
                 outcomes: outcomes.into_iter().collect::<Result<_, _>>().map_err(again)?,
                 ..ShardReply::default()
             })
+        }
+        order @ (Order::Digest(_) | Order::Export(_)) => {
+            Ok(placement.local.as_ref().ok_or_else(not_owner)?.obey(order, call.deadline).await?)
         }
         order => Ok(placement.owned().ok_or_else(not_owner)?.obey(order, call.deadline).await?),
     }

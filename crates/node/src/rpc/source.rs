@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use seiwal_door::Service;
-use seiwal_model::Token;
+use seiwal_model::{Linkage, Mark, Token};
 use seiwal_wire::level::{Freshness, Level};
 use seiwal_wire::{Class, Exception};
 use tokio::time::Instant;
@@ -40,6 +40,8 @@ pub(super) struct Sources<'c> {
     level: Level,
     /// The position that the replica must have applied.
     after: Option<u128>,
+    /// The token's writes to the shard's rows in linked clusters.
+    abroad: Vec<Mark>,
     is_first: bool,
 }
 
@@ -56,7 +58,8 @@ impl Call<'_> {
         };
         let search = Search::new(self.node, &route.placement, reach, self.deadline);
         let after = position_in(&route.placement, &freshness.after)?;
-        Ok(Sources { call: self, route, search, level, after, is_first: true })
+        let abroad = marks_abroad(&route.placement, freshness.after)?;
+        Ok(Sources { call: self, route, search, level, after, abroad, is_first: true })
     }
 
     /// Fails with the owner's address if this client has been asking the wrong node for a while.
@@ -86,13 +89,7 @@ impl Call<'_> {
 /// A write in any other partition was to other rows, or to a shard that this one started from, provided that the
 /// catalog here knows of that partition. Otherwise it may have been to a child of this one.
 fn position_in(placement: &Placement, token: &Token) -> Result<Option<u128>, Exception> {
-    let mut marks = token.marks.iter().filter(|mark| mark.origin == placement.context.cluster_id).peekable();
-    if marks.peek().is_none() && !token.marks.is_empty() {
-        return Err(Exception::invalid(format!(
-            "the token is from another cluster, {}",
-            token.marks[0].origin.escape_debug()
-        )));
-    }
+    let marks = token.marks.iter().filter(|mark| mark.origin == placement.context.cluster_id);
     if marks.clone().any(|mark| mark.version > placement.version) {
         return Err(Class::NotServingRegion.because("this node's catalog is behind the token"));
     }
@@ -100,6 +97,23 @@ fn position_in(placement: &Placement, token: &Token) -> Result<Option<u128>, Exc
         .filter(|mark| mark.incarnation == placement.entry.incarnation)
         .filter_map(|mark| mark.position.map(u128::from))
         .max())
+}
+
+/// Fails if the token has no mark of this cluster, nor of one whose writes to the table come here.
+fn marks_abroad(placement: &Placement, mut token: Token) -> Result<Vec<Mark>, Exception> {
+    let (own, linkage) = (&placement.context.cluster_id, placement.schema.linkage.as_ref());
+    let is_heard =
+        |mark: &Mark| linkage.into_iter().flat_map(Linkage::origins).any(|partner| partner.cluster == mark.origin);
+    if let Some(first) =
+        token.marks.first().filter(|_| !token.marks.iter().any(|mark| mark.origin == *own || is_heard(mark)))
+    {
+        return Err(Exception::invalid(format!("the token is from another cluster, {}", first.origin.escape_debug())));
+    }
+    token.marks.retain_mut(|mark| {
+        mark.rows = mark.rows.as_ref().and_then(|rows| rows.overlap(&placement.entry.rows()));
+        is_heard(mark) && mark.rows.is_some() && linkage.is_some_and(|linkage| linkage.group == mark.group)
+    });
+    Ok(token.marks)
 }
 
 impl Sources<'_> {
@@ -118,7 +132,7 @@ impl Sources<'_> {
             match self.search.next().await? {
                 Target::Local(shard) => {
                     let view = async {
-                        if self.after.is_some() || self.level != Level::Strong {
+                        if self.after.is_some() || !self.abroad.is_empty() || self.level != Level::Strong {
                             Box::pin(self.catch_up(&shard, self.call.deadline)).await?;
                         }
                         Ok(shard.readable(self.call.deadline).await?)
@@ -152,6 +166,11 @@ impl Sources<'_> {
     async fn catch_up(&self, shard: &Arc<Shard>, deadline: Instant) -> Result<(), Exception> {
         if let Level::Bounded(age) = self.level {
             self.call.node.freshen(&self.route.placement, shard, age, deadline).await?;
+        }
+        for mark in &self.abroad {
+            for wait in self.call.node.waits_for(&self.route.placement, mark, deadline).await? {
+                shard.hear(&wait, deadline).await?;
+            }
         }
         Ok(shard.reach(self.after, deadline).await?)
     }

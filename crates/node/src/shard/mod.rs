@@ -5,12 +5,14 @@ mod checkpoint;
 mod group;
 mod lease;
 mod life;
+mod linked;
 mod owner;
 mod replica;
 mod requests;
 mod seed;
 mod upkeep;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,13 +22,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use seiwal_cluster::ownership::Holders;
 use seiwal_log::Partition;
-use seiwal_model::{Outage, Position, Report, Role, Schema};
+use seiwal_model::{Lag, Outage, Position, Report, Role, Schema};
 use seiwal_store::Store;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use self::lease::Lease;
+pub(crate) use self::linked::sum;
 pub(crate) use self::requests::{Answer, Outcomes, Pending, View};
 use self::requests::{Request, Write};
 pub(crate) use self::seed::{fork, usable_checkpoint};
@@ -105,10 +108,12 @@ pub(crate) struct Shard {
     stall: ArcSwapOption<Fault>,
     progress: Mutex<Progress>,
     /// Told of every record applied.
-    advanced: Notify,
+    pub(crate) advanced: Notify,
     /// When a read last had to wait for the log.
     awaited: Mutex<Option<Instant>>,
     pub(crate) proof: Proof,
+    /// What this process has found in shipping to each partner, by group and partner.
+    pub(crate) lags: Mutex<BTreeMap<(u64, u32), Lag>>,
     load: Mutex<Load>,
     compaction_wanted: Notify,
     is_compacting: AtomicBool,
@@ -136,6 +141,7 @@ impl Shard {
             advanced: Notify::new(),
             awaited: Mutex::default(),
             proof: Proof::default(),
+            lags: Mutex::default(),
             load: Mutex::default(),
             compaction_wanted: Notify::new(),
             is_compacting: AtomicBool::default(),

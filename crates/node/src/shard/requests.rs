@@ -138,7 +138,11 @@ impl Shard {
         self.awaited.lock().is_some_and(|awaited| awaited.elapsed() < Duration::from_secs(2))
     }
 
-    async fn await_progress(&self, deadline: Instant, is_there: impl Fn() -> Result<bool, Fault>) -> Result<(), Fault> {
+    pub(super) async fn await_progress(
+        &self,
+        deadline: Instant,
+        is_there: impl Fn() -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
         loop {
             let advanced = self.advanced.notified();
             if is_there()? {
@@ -182,15 +186,30 @@ impl Shard {
         self.ask(Request::Barrier, deadline).await
     }
 
+    /// Returns once the catalog's schema has been applied.
+    pub(crate) async fn align(&self, deadline: Instant) -> Result<(), Fault> {
+        let is_aligned = self.store().is_some_and(|store| store.schema_version() >= self.plan().schema.version);
+        if is_aligned { Ok(()) } else { self.barrier(deadline).await }
+    }
+
     /// Carries out any order but a write.
     pub(crate) async fn obey(self: &Arc<Self>, order: Order, deadline: Instant) -> Result<ShardReply, Fault> {
         let failed = |error| Fault::from(error).of(&self.name);
         let mut reply = ShardReply::default();
         match order {
             Order::Write(_) | Order::Barrier(_) => self.barrier(deadline).await?,
-            Order::Align(_)
-                if self.store().is_some_and(|store| store.schema_version() >= self.plan().schema.version) => {}
-            Order::Align(_) => self.barrier(deadline).await?,
+            Order::Align(_) => self.align(deadline).await?,
+            Order::Standing(_) => reply.standing = Some(self.standing(deadline).await?),
+            Order::Hear(wait) => {
+                self.hear(&wait, deadline).await?;
+                reply.head = self.progress.lock().applied;
+            }
+            Order::Stranded(_) => {
+                let store = self.store().ok_or_else(not_owner)?;
+                reply.stranded = Some(offload(move || store.stranded()).await.map_err(failed)?);
+            }
+            Order::Digest(call) => reply.digests = Some(self.digests(call, deadline).await?),
+            Order::Export(call) => reply.changes = self.rows_as_of(call).await?,
             Order::Head(_) => reply.head = self.head(deadline).await?,
             Order::Resume(source) => {
                 self.head(deadline).await?;

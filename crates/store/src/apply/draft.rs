@@ -6,19 +6,21 @@ use bumpalo::Bump;
 use bytes::Bytes;
 use foldhash::HashMap;
 use prost::Message;
-use rocksdb::WriteBatch;
 use seiwal_model::edit::Kind;
+use seiwal_model::linkage::term;
 use seiwal_model::outcome::Verdict;
 use seiwal_model::query::Next;
-use seiwal_model::{Edit, Mutation, Outcome, Stamp, Step, TimeRange, printable};
+use seiwal_model::{Edit, Mutation, Outcome, RowChange, Stamp, Step, TimeRange, printable};
 
+use super::Staged;
+use super::drafted::Drafted;
 use crate::history::Replay;
 use crate::layout::{Family, Layout};
 use crate::packed::{Entry, Packed};
 use crate::read::{Tier, View, walk};
 use crate::store::read_resume_point;
-use crate::tidy::{Heat, tidy};
-use crate::{Db, Error, keys};
+use crate::tidy::{Heat, Horizon};
+use crate::{Db, Error, deltas, feed, keys};
 
 /// How long a repeat of a mutation gets the first answer. It is HBase's time for nonces.
 const OUTCOME_MS: i64 = 30 * 60 * 1000;
@@ -46,14 +48,14 @@ fn invalid(reason: String) -> Failure {
 }
 
 pub(super) struct Draft<'a> {
-    db: &'a Db,
-    layout: &'a Layout,
+    pub(super) db: &'a Db,
+    pub(super) layout: &'a Layout,
     /// Holds the values that are read or computed.
     arena: &'a Bump,
-    time: Stamp,
+    pub(super) time: Stamp,
     clock_ms: u64,
-    /// The entries of finished mutations, by family id and row, in stamp order.
-    rows: HashMap<(u32, &'a [u8]), Vec<Entry<'a>>>,
+    /// By family id and row.
+    rows: HashMap<(u32, &'a [u8]), Drafted<'a>>,
     /// The entries of the mutation in hand, with their family ids.
     current: Vec<(u32, Entry<'a>)>,
     outcomes: HashMap<Vec<u8>, Outcome>,
@@ -61,24 +63,38 @@ pub(super) struct Draft<'a> {
     resume_points: HashMap<&'a [u8], u64>,
     /// For the entries that follow.
     pub(super) rank: u32,
+    /// Whether a standby refuses the mutations. It cannot refuse those that the log has acknowledged.
+    pub(super) is_fenced: bool,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(db: &'a Db, layout: &'a Layout, arena: &'a Bump, time: Stamp, clock_ms: u64) -> Self {
         let (rows, outcomes, resume_points) = Default::default();
-        Self { db, layout, arena, time, clock_ms, rows, current: Vec::new(), outcomes, resume_points, rank: 0 }
+        Self {
+            db,
+            layout,
+            arena,
+            time,
+            clock_ms,
+            rows,
+            current: Vec::new(),
+            outcomes,
+            resume_points,
+            rank: 0,
+            is_fenced: false,
+        }
     }
 
     /// `is_repeat` says that its writer and sequence number have been seen before.
     pub(super) fn apply(&mut self, mutation: &'a Mutation, is_repeat: bool) -> Result<Outcome, Error> {
         let is_named = mutation.nonce.is_some() || mutation.source.is_some();
         if is_repeat || is_named {
-            let earlier = match self.earlier_outcome(keys::outcome(mutation, mutation.source.as_ref()))? {
-                None if is_repeat && mutation.source.is_some() => {
-                    self.earlier_outcome(keys::outcome(mutation, None))?
-                }
-                found => found,
-            };
+            let mut earlier =
+                self.earlier_outcome(keys::outcome(mutation, mutation.source.as_ref(), mutation.nonce))?;
+            // A refusal is kept under less than all of the mutation's names.
+            for nonce in [mutation.nonce, None].into_iter().filter(|_| is_repeat && is_named) {
+                earlier = earlier.or(self.earlier_outcome(keys::outcome(mutation, None, nonce))?);
+            }
             match earlier {
                 Some(outcome) => return Ok(outcome),
                 None if self.is_replayed(mutation)? => return Ok(Outcome::default()),
@@ -94,14 +110,16 @@ impl<'a> Draft<'a> {
         self.time = self.time.next(self.clock_ms);
         let mut outcome = match self.decide(mutation) {
             Ok(cells) => {
-                self.keep_current(&mutation.row);
+                self.keep_current(mutation);
                 Outcome { cells, ..Outcome::default() }
             }
             Err(Failure::Refused(verdict, reason)) => Outcome { verdict: verdict.into(), reason, ..Outcome::default() },
             Err(Failure::Store(error)) => return Err(error),
         };
         outcome.stamp = self.time.0;
-        let is_refused = matches!(outcome.verdict(), Verdict::NoSuchFamily | Verdict::Invalid);
+        let is_refused = !matches!(outcome.verdict(), Verdict::Applied | Verdict::ConditionFailed);
+        // Once this cluster is the home, a retry must be decided here.
+        let nonce = mutation.nonce.filter(|_| !matches!(outcome.verdict(), Verdict::Standby | Verdict::NotHome));
         // A job that has been mended must be able to replay what was refused.
         let source = mutation.source.as_ref().filter(|_| !is_refused);
         if let Some(source) = source {
@@ -110,7 +128,7 @@ impl<'a> Draft<'a> {
         }
         // Nobody asks what became of an event.
         if (is_refused && self.rank == 0) || is_named || mutation.is_command() {
-            self.outcomes.insert(keys::outcome(mutation, source), outcome.clone());
+            self.outcomes.insert(keys::outcome(mutation, source, nonce), outcome.clone());
         }
         Ok(outcome)
     }
@@ -136,6 +154,15 @@ impl<'a> Draft<'a> {
     /// Fills `current`, and returns the results of increments and appends.
     fn decide(&mut self, mutation: &'a Mutation) -> Result<Vec<Edit>, Failure> {
         mutation.check().map_err(invalid)?;
+        match self.layout.linkage().filter(|_| self.is_fenced) {
+            Some(linkage) if linkage.is_standby() || linkage.is_joining() => {
+                return Err(Failure::Refused(Verdict::Standby, String::new()));
+            }
+            Some(linkage) if mutation.condition.is_some() && !linkage.decides_conditions() => {
+                return Err(Failure::Refused(Verdict::NotHome, String::new()));
+            }
+            _ => {}
+        }
         let row = &mutation.row[..];
         // A put must not fall behind the cell that its condition looked at.
         let mut floor = 0;
@@ -155,12 +182,14 @@ impl<'a> Draft<'a> {
                 if (edit.kind(), edit.family) == (Kind::DeleteFamily, Edit::EVERY_FAMILY) {
                     for family in &self.layout.families {
                         self.current
-                            .extend(self.resolve(family, row, step, edit, floor)?.map(|entry| (family.id, entry)));
+                            .extend(self.resolve(family, row, step, edit, floor)?.map(|(entry, _)| (family.id, entry)));
                     }
                     continue;
                 }
-                let Some(entry) = self.resolve(self.family(edit.family)?, row, step, edit, floor)? else { continue };
-                self.current.push((edit.family, entry));
+                let Some((stored, entry)) = self.resolve(self.family(edit.family)?, row, step, edit, floor)? else {
+                    continue;
+                };
+                self.current.push((edit.family, stored));
                 if edit.accumulates() && !step.quiet {
                     let (timestamp, value) = (Some(entry.timestamp), Bytes::copy_from_slice(entry.value));
                     results.push(Edit { kind: Kind::Put.into(), timestamp, value, ..edit.clone() });
@@ -170,6 +199,7 @@ impl<'a> Draft<'a> {
         Ok(results)
     }
 
+    /// The entry to store, and the put or marker that it amounts to now.
     fn resolve(
         &self,
         family: &Family,
@@ -177,7 +207,7 @@ impl<'a> Draft<'a> {
         step: &Step,
         edit: &'a Edit,
         floor: i64,
-    ) -> Result<Option<Entry<'a>>, Failure> {
+    ) -> Result<Option<(Entry<'a>, Entry<'a>)>, Failure> {
         let now_ms = self.time.ms();
         let mut entry = Entry {
             kind: edit.kind(),
@@ -199,20 +229,17 @@ impl<'a> Draft<'a> {
             Kind::DeleteVersion | Kind::DeleteColumn => {}
             Kind::Increment | Kind::Append => {
                 let old = self.newest(family, row, entry.qualifier, step.time)?;
-                entry.value = self.accumulate(row, edit, old.map(|old| old.value))?;
-                entry.ttl_ms = step.ttl_ms.or(old.and_then(|old| old.ttl_ms));
-                entry.kind = Kind::Put;
-                if let Some(old) = old {
-                    // HBase always adds a millisecond, which drives a busy counter into the future, out of reach of a
-                    // later put or delete. Within one millisecond the new value replaces the old one instead, unless
-                    // the client minds timestamps enough to give one.
-                    let is_ahead = old.timestamp > now_ms || (old.timestamp == now_ms && !entry.server_time);
-                    entry.timestamp = if is_ahead { (old.timestamp + 1).min(i64::MAX - 1) } else { now_ms };
-                    entry.server_time = true;
-                }
+                (entry.value, entry.ttl_ms) = (&edit.value, step.ttl_ms);
+                let value = self.accumulate(row, edit, old.map(|old| old.value))?;
+                let put = Entry { value, ..deltas::as_put(&entry, old.as_ref()) };
+                // A replay builds on the newest version, so one that a time range has passed over makes it a plain put.
+                let is_delta = self.layout.linkage().is_some()
+                    && (step.time.is_none_or(|time| time == TimeRange::ALL)
+                        || old == self.newest(family, row, entry.qualifier, None)?);
+                return Ok(Some((if is_delta { entry } else { put }, put)));
             }
         }
-        Ok(Some(entry))
+        Ok(Some((entry, entry)))
     }
 
     fn accumulate(&self, row: &[u8], edit: &'a Edit, old: Option<&[u8]>) -> Result<&'a [u8], Failure> {
@@ -221,13 +248,9 @@ impl<'a> Draft<'a> {
             Edit::check_size(row, &edit.qualifier, old.len() + edit.value.len()).map_err(invalid)?;
             return Ok(self.arena.alloc_slice_copy(&[old, &edit.value].concat()));
         }
-        let number = |bytes: &[u8]| {
-            bytes.try_into().map(i64::from_be_bytes).map_err(|_| {
-                let (column, length) = (printable(&edit.qualifier), bytes.len());
-                invalid(format!("column '{column}' is not a long, it's {length} bytes wide"))
-            })
-        };
-        Ok(self.arena.alloc_slice_copy(&number(old)?.wrapping_add(number(&edit.value)?).to_be_bytes()))
+        let misfit =
+            || invalid(format!("column '{}' is not a long, it's {} bytes wide", printable(&edit.qualifier), old.len()));
+        Ok(self.arena.alloc(deltas::sum(old, &edit.value).ok_or_else(misfit)?))
     }
 
     fn family(&self, id: u32) -> Result<&'a Family, Failure> {
@@ -250,17 +273,18 @@ impl<'a> Draft<'a> {
     ) -> Result<Option<Entry<'a>>, Error> {
         let stored = self.db.get_pinned_cf(&family.handle(self.db)?, keys::head(row))?;
         let mut head = Packed::decode(stored.as_deref())?;
-        let finished = self.rows.get(&(family.id, row)).into_iter().flatten();
+        let finished = self.rows.get(&(family.id, row)).into_iter().flat_map(|drafted| &drafted.own);
         let current = self.current.iter().filter(|(id, _)| *id == family.id).map(|(_, entry)| entry);
         let matters = |entry: &Entry<'_>| entry.column().is_none_or(|column| column == qualifier);
         head.entries.retain(matters);
         head.extend(finished.chain(current).copied().filter(matters));
         let mut newest = None;
-        walk(&View::latest(self.db, Tier::Disk), family, row, &head, qualifier, |own| {
-            if own[0].qualifier == qualifier {
-                let mut replay = Replay::default();
-                replay.run(own, head.split().0, &family.rules, self.time);
-                let found = replay.versions(own).find(|entry| time.unwrap_or(TimeRange::ALL).contains(entry.timestamp));
+        walk(&View::latest(self.db, Tier::Disk), family, row, &head, qualifier, |found, own| {
+            if found == qualifier {
+                let (mut replay, arena) = (Replay::default(), Bump::new());
+                let own = replay.run(own, head.split().0, &family.rules, self.time, &arena);
+                let found =
+                    replay.versions(&own).find(|entry| time.unwrap_or(TimeRange::ALL).contains(entry.timestamp));
                 newest = found.map(|entry| Entry {
                     qualifier: &[],
                     value: self.arena.alloc_slice_copy(entry.value),
@@ -272,36 +296,62 @@ impl<'a> Draft<'a> {
         Ok(newest)
     }
 
-    fn keep_current(&mut self, row: &'a [u8]) {
+    fn keep_current(&mut self, mutation: &'a Mutation) {
+        let is_alone = self.layout.linkage().is_none();
         for run in self.current.chunk_by(|one, other| one.0 == other.0) {
-            let entries = self.rows.entry((run[0].0, row)).or_insert_with(|| Vec::with_capacity(run.len()));
+            let drafted = self.rows.entry((run[0].0, &mutation.row)).or_default();
+            drafted.is_conditional |= mutation.condition.is_some();
+            drafted.own.reserve(run.len());
             for (_, entry) in run {
                 // A put that the next overwrites in the same millisecond leaves no trace. This keeps a counter short.
                 let gist = |entry: &Entry<'a>| {
                     let Entry { kind, timestamp, server_time, ttl_ms, rank, qualifier, .. } = *entry;
                     (kind, timestamp, entry.stamp.ms(), server_time, ttl_ms, rank, qualifier)
                 };
-                entries.pop_if(|last| entry.kind == Kind::Put && gist(last) == gist(entry));
-                entries.push(*entry);
+                drafted.own.pop_if(|last| is_alone && entry.kind == Kind::Put && gist(last) == gist(entry));
+                drafted.own.push(*entry);
             }
         }
     }
 
-    /// Adds everything to `batch`, and returns the new shard time.
-    pub(super) fn finish(self, batch: &mut WriteBatch, heat: &mut Heat) -> Result<Stamp, Error> {
+    /// Moves shard time on, and past `stamp`.
+    pub(super) fn advance(&mut self, stamp: Stamp) {
+        self.time = self.time.next(self.clock_ms).past(stamp);
+    }
+
+    /// Takes another cluster's entries, of which none is later than `newest`. The batch's own mutations do not see them.
+    pub(super) fn import(&mut self, change: &'a RowChange, entries: Vec<Entry<'a>>, newest: Stamp) {
+        self.time = if newest < self.time { self.time } else { self.time.past(newest) };
+        let imported = &mut self.rows.entry((change.family, &change.row)).or_default().imported;
+        if imported.is_empty() { *imported = entries } else { imported.extend(entries) }
+    }
+
+    /// Puts `entries` in place of all that is stored for the row and family up to `stamp`.
+    pub(super) fn replace(&mut self, change: &'a RowChange, entries: Vec<Entry<'a>>, stamp: Stamp) {
+        self.advance(stamp);
+        self.rows.entry((change.family, &change.row)).or_default().repair = Some((stamp, entries));
+    }
+
+    /// Stages everything, with the new shard time.
+    pub(super) fn finish(self, staged: &mut Staged, heat: &mut Heat) -> Result<(), Error> {
+        let Staged { state, batch, .. } = staged;
+        state.time = self.time.0;
+        let at = Horizon::new(state.time, state.stable);
+        let fed_term =
+            self.layout.linkage().filter(|one| one.receivers().next().is_some()).map(|one| term(one.version));
         // In key order, since RocksDB inserts near its last place faster.
-        let mut rows: Vec<_> = self.rows.into_iter().collect();
+        let (mut rows, mut changes) = (self.rows.into_iter().collect::<Vec<_>>(), Vec::new());
         rows.sort_unstable_by_key(|(key, _)| *key);
-        for ((id, row), entries) in rows {
+        for ((id, row), drafted) in rows {
             let Some(family) = self.layout.family(id) else { continue };
-            let last = entries.last().map_or(self.time, |entry| entry.stamp);
-            let mut operand = Packed { last, spread: None, entries };
-            operand.sort();
-            if heat.is_due_after(id, row, &operand) {
-                tidy(self.db, batch, family, row, &operand.entries, self.time)?;
-            } else {
-                batch.merge_cf(&family.handle(self.db)?, keys::head(row), operand.encode());
+            if let Some(term) = fed_term {
+                changes.extend(drafted.change(id, row, term));
             }
+            drafted.write(self.db, batch, family, row, at, heat)?;
+        }
+        if let Some(link) = state.link.as_mut().filter(|_| !changes.is_empty()) {
+            (link.written, link.changed) = (state.time, state.time);
+            feed::add(batch, link, state.time, changes);
         }
         for (key, outcome) in self.outcomes {
             batch.put(key, outcome.encode_to_vec());
@@ -309,6 +359,6 @@ impl<'a> Draft<'a> {
         for (source, point) in self.resume_points.into_iter().filter(|&(_, point)| point > 0) {
             batch.put(keys::resume(source), point.to_be_bytes());
         }
-        Ok(self.time)
+        Ok(())
     }
 }

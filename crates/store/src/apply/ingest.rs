@@ -59,7 +59,7 @@ impl Applier {
             draft.rank = *rank;
             draft.apply(mutation, false)?;
         }
-        staged.state.time = draft.finish(&mut staged.batch, &mut self.heat)?.0;
+        draft.finish(staged, &mut self.heat)?;
         staged.state.topic = ingest.topic.clone();
         Ok(Effect::Applied(Vec::new()))
     }

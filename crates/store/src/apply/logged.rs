@@ -52,7 +52,7 @@ impl Applier {
                 staged.reject(None, arrival.position, &format!("row '{}': {problem}", printable(&mutation.row)));
             }
         }
-        staged.state.time = draft.finish(&mut staged.batch, &mut self.heat)?.0;
+        draft.finish(staged, &mut self.heat)?;
         Ok(Effect::Logged(count))
     }
 }

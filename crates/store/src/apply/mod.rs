@@ -3,8 +3,10 @@
 //! batch is written.
 
 mod draft;
+mod drafted;
 mod fragments;
 mod ingest;
+mod links;
 mod logged;
 mod rejects;
 mod writers;
@@ -24,8 +26,9 @@ pub use self::ingest::Delivery;
 pub use self::logged::MOST_LEAD_MS;
 use self::writers::{Touched, Writers};
 use crate::layout::Layout;
+use crate::packed::Packed;
 use crate::store::read_state;
-use crate::tidy::{Heat, tidy};
+use crate::tidy::{Heat, Horizon, tidy};
 use crate::{Engine, Error, Store, keys};
 
 /// What a record did.
@@ -161,11 +164,13 @@ impl Applier {
         let mut staged = self.stage(cursor, 0);
         fragments::abandon(&mut staged);
         if self.shard.start != parent.start {
-            staged.forget_rejects();
+            staged.forget_lists();
         }
-        let ShardState { cursor, time, set_aside, topic, offsets, .. } = std::mem::take(&mut staged.state);
+        let ShardState { cursor, time, set_aside, topic, offsets, stable, link, .. } =
+            std::mem::take(&mut staged.state);
         // Only a replica that started empty has no shard time.
-        staged.state = ShardState { cursor, time: time.max(1), set_aside, topic, offsets, ..ShardState::default() };
+        staged.state =
+            ShardState { cursor, time: time.max(1), set_aside, topic, offsets, stable, link, ..ShardState::default() };
         self.store.delete_outside(&self.shard.rows(), &mut staged.batch)?;
         self.commit(staged)?;
         self.store.flush()
@@ -177,7 +182,14 @@ impl Applier {
         for (family, row) in self.store.shared.take_nominated() {
             let Some(family) = layout.family(family) else { continue };
             let mut batch = WriteBatch::default();
-            tidy(&self.store.db, &mut batch, family, &row, &[], Stamp(self.state.time))?;
+            tidy(
+                &self.store.db,
+                &mut batch,
+                family,
+                &row,
+                &Packed::default(),
+                Horizon::new(self.state.time, self.state.stable),
+            )?;
             self.store.db.write_without_wal(batch)?;
         }
         Ok(())
@@ -246,7 +258,11 @@ impl Applier {
         match &layout.history.schema {
             Some(current) if current.table != schema.table => return Err("it is another table's schema".to_owned()),
             Some(current) if current.version >= schema.version => {}
-            _ => staged.layout = Some(layout.altered(schema, Stamp(staged.state.time).next(clock_ms))?),
+            _ => {
+                let since = Stamp(staged.state.time).next(clock_ms);
+                (staged.layout, staged.state.time) = (Some(layout.altered(schema, since)?), since.0);
+                links::follow(staged, schema.linkage.as_ref());
+            }
         }
         Ok(())
     }
@@ -258,21 +274,29 @@ impl Applier {
         }
         let arena = bumpalo::Bump::new();
         let mut draft = Draft::new(&self.store.db, &layout, &arena, Stamp(staged.state.time), clock_ms);
+        draft.is_fenced = true;
         let mut applied = Vec::with_capacity(batch.mutations.len());
         for mutation in &batch.mutations {
             let is_repeat = !self.writers.admit(&mut staged.writers, mutation.writer, mutation.sequence);
-            let outcome = draft.apply(mutation, is_repeat)?;
+            let outcome = match mutation.errand.as_ref().and_then(|errand| errand.kind.as_ref()) {
+                Some(errand) => links::run(staged, &mut draft, errand, &self.shard.rows())?,
+                None => draft.apply(mutation, is_repeat)?,
+            };
             applied.push(Applied { writer: mutation.writer, sequence: mutation.sequence, outcome });
         }
-        staged.state.time = draft.finish(&mut staged.batch, &mut self.heat)?.0;
+        draft.finish(staged, &mut self.heat)?;
+        if let Some(link) = &staged.state.link {
+            applied.iter_mut().for_each(|applied| applied.outcome.written = link.written);
+        }
         Ok(Effect::Applied(applied))
     }
 
-    fn commit(&mut self, staged: Staged) -> Result<(), Error> {
-        let Staged { state, mut batch, mut writers, layout } = staged;
+    fn commit(&mut self, mut staged: Staged) -> Result<(), Error> {
+        let (layout, previous) = (staged.layout.take(), self.store.shared.layout());
+        links::stabilise(&mut staged, layout.as_ref().unwrap_or(&previous), &self.shard.rows());
+        let Staged { state, mut batch, mut writers, .. } = staged;
         self.writers.stage(&mut writers, &mut batch, Stamp(self.state.time), Stamp(state.time));
         batch.put(keys::STATE, envelope::seal(&state));
-        let previous = self.store.shared.layout();
         let is_altered = layout.is_some();
         if let Some(layout) = layout {
             self.store.prepare(&layout)?;

@@ -48,9 +48,9 @@ impl Writers {
             match writer {
                 Some(writer) => {
                     writer.seen = now.0;
-                    batch.put(keys::writer(id), writer.encode_to_vec());
+                    batch.put(keys::numbered(keys::WRITER, id), writer.encode_to_vec());
                 }
-                None => batch.delete(keys::writer(id)),
+                None => batch.delete(keys::numbered(keys::WRITER, id)),
             }
         }
     }

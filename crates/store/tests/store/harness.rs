@@ -9,18 +9,16 @@ use seiwal_model::query::{Query, RowRange};
 use seiwal_model::record::Body;
 use seiwal_model::row::Row;
 use seiwal_model::{
-    Batch, Claim, Cursor, Edit, Family, Mutation, Outcome, Record, Rows, Schema, Setting, Settings, Shard, Signal,
-    Step, TableName, envelope,
+    Batch, Claim, Cursor, Edit, Family, Mutation, Outcome, Record, Rows, Schema, Settings, Shard, Signal, Step,
+    TableName, envelope,
 };
+pub(crate) use seiwal_reference::{Cell, family};
 use seiwal_store::{Applier, Arrival, Effect, Engine, Scanner, Store, Tier};
 use tempfile::TempDir;
 
 pub(crate) const INCARNATION: Bytes = Bytes::from_static(b"0123456789abcdef");
 pub(crate) const TABLE: u64 = 1;
 pub(crate) const DAY_MS: u64 = 24 * 3600 * 1000;
-
-/// Row, family, qualifier, timestamp and value.
-pub(crate) type Cell = (Bytes, Bytes, Bytes, i64, Bytes);
 
 pub(crate) struct Harness {
     applier: Option<Applier>,
@@ -33,14 +31,6 @@ pub(crate) struct Harness {
     pub(crate) clock_ms: u64,
     sequence: u64,
     schema_version: u64,
-}
-
-pub(crate) fn family(id: u32, name: &'static str, settings: &[(&'static str, String)]) -> Family {
-    let attributes = settings.iter().map(|(key, value)| Setting { key: (*key).into(), value: value.clone().into() });
-    let settings = Some(Settings { attributes: attributes.collect(), ..Settings::default() });
-    let mut family = Family { id, name: name.into(), settings };
-    family.fill_defaults();
-    family
 }
 
 /// An edit in the family with id 1.
@@ -134,8 +124,14 @@ impl Harness {
     pub(crate) fn alter(&mut self, families: Vec<Family>) {
         self.schema_version += 1;
         let name = Some(TableName::parse("t"));
-        let schema =
-            Schema { table: TABLE, version: self.schema_version, name, families, settings: self.settings.clone() };
+        let schema = Schema {
+            table: TABLE,
+            version: self.schema_version,
+            name,
+            families,
+            settings: self.settings.clone(),
+            linkage: None,
+        };
         assert_eq!(self.append(Body::Schema(schema)), Effect::Applied(Vec::new()));
     }
 

@@ -2,8 +2,6 @@
 
 mod cases;
 mod harness;
-mod model;
 mod outsiders;
 mod property;
-mod random;
 mod split;

@@ -4,10 +4,9 @@ use std::ops::Bound;
 
 use seiwal_model::query::{Query, RowRange};
 use seiwal_model::{Batch, Nonce, Outcome};
+use seiwal_reference::{Dice, Model};
 
 use crate::harness::{Cell, DAY_MS, Harness, drain};
-use crate::model::Model;
-use crate::random::Dice;
 
 const STEPS: usize = 400;
 

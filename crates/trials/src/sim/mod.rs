@@ -1,4 +1,4 @@
-//! A whole cluster on one thread. The nodes are the real ones, with RocksDB on real files; their clocks, their random
+//! Whole clusters on one thread. The nodes are the real ones, with RocksDB on real files; their clocks, their random
 //! numbers, the network, the log and the checkpoint store are simulated.
 
 mod host;
@@ -25,10 +25,11 @@ use tokio::time::sleep;
 use self::host::Host;
 use self::log::{Access, Broker};
 use self::net::{Net, Place};
-use crate::History;
 use crate::caller::PORT;
+use crate::linked::Linked;
 use crate::script::{Cast, Party, Script, Step};
 use crate::workload::Workload;
+use crate::{History, Tally};
 
 /// Every process runs for this long before the next has its turn.
 const TURN_MS: u64 = 2;
@@ -44,45 +45,42 @@ struct Sim {
     broker: Arc<Broker>,
     checkpoints: Option<Checkpoints>,
     nodes: Vec<Option<Process>>,
+    /// The cluster of each node.
+    clusters: Vec<usize>,
     clients: Host,
     dir: TempDir,
 }
 
 /// Plays the faults of `seed` for about `length` of simulated time. Fails if the cluster does not get well afterwards.
 pub fn run(seed: u64, length: Duration) -> Result<History> {
-    let dir = TempDir::with_prefix("seiwal-sim-")?;
     // All that a node leaves to chance, it draws from this thread's generator.
     fastrand::seed(seed);
     let mut rng = Rng::new();
     let cast = Cast { nodes: rng.usize(3..=4), brokers: 1, may_wipe: rng.u8(..3) > 0 };
     let script = Script::new(&mut rng, &cast, length);
-    let mut sim = Sim {
-        net: Arc::default(),
-        broker: Arc::default(),
-        checkpoints: cast.may_wipe.then(Checkpoints::in_memory),
-        nodes: (0..cast.nodes).map(|_| None).collect(),
-        clients: Host::new(0, 1000),
-        dir,
-    };
-    (0..cast.nodes).try_for_each(|node| sim.start(node))?;
-
-    let world = Arc::new(Place { net: sim.net.clone(), party: None, skew_ms: 0 });
-    let workload = Workload::new(world, (0..cast.nodes).map(host_name).collect());
+    let mut sim = Sim::new(&cast, vec![0; cast.nodes])?;
+    let workload = Workload::new(sim.clients_world(), (0..cast.nodes).map(host_name).collect());
     sim.finish(workload.prepare(rng.usize(2..=3), &[]))?;
-    let mut clients = pin!(workload.run(rng.u64(..)));
-    for &step in &script.steps {
-        match step {
-            Step::Wait(time) => {
-                for _ in 0..time.as_millis() as u64 / TURN_MS {
-                    sim.turn(clients.as_mut())?;
-                }
-            }
-            fault => sim.inflict(fault)?,
-        }
-    }
-    workload.end();
-    sim.finish(clients)?;
+    sim.play(&script, workload.run(rng.u64(..)), || workload.end())?;
     Ok(History { faults: script.faults, ..workload.history() })
+}
+
+/// The same for three linked clusters of one or two nodes. Fails unless they end up as the model does.
+pub fn run_linked(seed: u64, length: Duration) -> Result<Tally> {
+    fastrand::seed(seed);
+    let mut rng = Rng::new();
+    let clusters: Vec<_> = (0..3).chain((0..rng.usize(..2)).map(|_| rng.usize(..3))).collect();
+    let cast = Cast { nodes: clusters.len(), brokers: 1, may_wipe: rng.bool() };
+    let mut script = Script::new(&mut rng, &cast, length);
+    // A cluster of one node cannot know that its clock is a year out, and its partners then refuse its writes.
+    script.steps.retain(|step| !matches!(step, Step::Misdate(..)));
+    let hosts =
+        [0, 1, 2].map(|cluster| (0..cast.nodes).filter(|&node| clusters[node] == cluster).map(host_name).collect());
+    let mut sim = Sim::new(&cast, clusters)?;
+    let linked = Linked::new(sim.clients_world(), hosts, rng.u64(..));
+    sim.finish(linked.prepare())?;
+    sim.play(&script, linked.run(), || linked.end())?;
+    Ok(Tally { faults: script.faults, ..linked.tally() })
 }
 
 fn host_name(node: usize) -> String {
@@ -90,6 +88,43 @@ fn host_name(node: usize) -> String {
 }
 
 impl Sim {
+    fn new(cast: &Cast, clusters: Vec<usize>) -> Result<Self> {
+        let mut sim = Self {
+            net: Arc::default(),
+            broker: Arc::default(),
+            checkpoints: cast.may_wipe.then(Checkpoints::in_memory),
+            nodes: (0..cast.nodes).map(|_| None).collect(),
+            clusters,
+            clients: Host::new(0, 1000),
+            dir: TempDir::with_prefix("seiwal-sim-")?,
+        };
+        (0..cast.nodes).try_for_each(|node| sim.start(node))?;
+        Ok(sim)
+    }
+
+    fn clients_world(&self) -> Arc<Place> {
+        Arc::new(Place { net: self.net.clone(), party: None, skew_ms: 0 })
+    }
+
+    /// Runs `clients` through the script, has them `end`, and waits for that.
+    fn play(&mut self, script: &Script, clients: impl Future<Output = Result<()>>, end: impl FnOnce()) -> Result<()> {
+        let mut clients = pin!(clients);
+        for &step in &script.steps {
+            match step {
+                Step::Wait(time) => {
+                    for _ in 0..time.as_millis() as u64 / TURN_MS {
+                        if let Some(early) = self.turn(clients.as_mut())? {
+                            return early;
+                        }
+                    }
+                }
+                fault => self.inflict(fault)?,
+            }
+        }
+        end();
+        self.finish(clients)
+    }
+
     /// Runs every process for a moment. Returns the outcome of `clients`, if they have ended.
     fn turn<T>(&mut self, clients: impl Future<Output = T>) -> Result<Option<T>> {
         self.net.advance(TURN_MS);
@@ -148,7 +183,7 @@ impl Sim {
         let (party, net, data) = (Party::Node(node), self.net.clone(), self.data(node));
         drop(DataDir::open(&data)?);
         let config = Config {
-            cluster: "sim".to_owned(),
+            cluster: format!("sim{}", self.clusters[node]),
             log: String::new(),
             host: host_name(node),
             port: PORT,

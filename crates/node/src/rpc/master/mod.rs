@@ -6,15 +6,15 @@ mod regions;
 
 use seiwal_cluster::catalog;
 use seiwal_model::change::Action;
-use seiwal_model::refusal::Kind;
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Nonce, Refusal, Signal, TableName};
+use seiwal_model::{Nonce, Signal, TableName};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb::cluster_status_reply::{Live, Status};
 use seiwal_wire::procedure::{FINISHED, UNKNOWN};
 use seiwal_wire::{Class, Exception, HBASE_VERSION, pb};
 
-use super::{Call, Reply, tables};
+use super::{Call, Reply};
+use crate::fault::refused;
 
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
     let catalog = call.node.routes.load().catalog.clone();
@@ -71,7 +71,9 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
 }
 
 async fn change(call: &Call<'_>, nonce: Option<Nonce>, action: Action) -> Result<u64, Exception> {
-    call.node.change(nonce, action).await.map_err(|fault| hold_if_busy(fault.into()))?.map_err(refused)
+    let version =
+        call.node.change(nonce, action).await.map_err(|fault| hold_if_busy(fault.into()))?.map_err(refused)?;
+    call.node.await_stamped(version, call.deadline).await.map(|()| version).map_err(hold_if_busy)
 }
 
 /// A client of the master retries only one kind of error.
@@ -89,21 +91,5 @@ async fn flush(call: &Call<'_>, name: &TableName) -> Result<(), Exception> {
     if table.disabled {
         return Err(Class::TableNotEnabled.because(name));
     }
-    tables::ask_all(call, &routes, table, Order::Flush(Signal::default())).await.map(drop).map_err(hold_if_busy)
-}
-
-pub(super) fn refused(refusal: Refusal) -> Exception {
-    let class = match refusal.kind() {
-        Kind::TableNotFound => Class::TableNotFound,
-        Kind::TableExists => Class::TableExists,
-        Kind::TableNotEnabled => Class::TableNotEnabled,
-        Kind::TableNotDisabled => Class::TableNotDisabled,
-        Kind::NamespaceNotFound => Class::NamespaceNotFound,
-        Kind::NamespaceExists => Class::NamespaceExists,
-        Kind::Family => Class::InvalidFamilyOperation,
-        Kind::Constraint => Class::Constraint,
-        Kind::Busy => Class::PleaseHold,
-        Kind::Invalid => Class::DoNotRetry,
-    };
-    class.because(refusal)
+    call.node.order_all(name, Order::Flush(Signal::default()), call.deadline).await.map(drop).map_err(hold_if_busy)
 }

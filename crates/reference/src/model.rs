@@ -10,7 +10,8 @@ use seiwal_model::outcome::Verdict;
 use seiwal_model::query::{Query, RowRange};
 use seiwal_model::{Edit, Family, Mutation, Rules, Step, TimeRange};
 
-use crate::harness::Cell;
+/// Row, family, qualifier, timestamp and value.
+pub type Cell = (Bytes, Bytes, Bytes, i64, Bytes);
 
 #[derive(Clone)]
 struct Version {
@@ -36,10 +37,10 @@ struct Slice {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Model {
+pub struct Model {
     families: BTreeMap<u32, (Bytes, Rules)>,
     slices: BTreeMap<(Bytes, u32), Slice>,
-    pub(crate) now_ms: i64,
+    pub now_ms: i64,
 }
 
 fn expire(versions: &mut Vec<Version>, rules: Rules, now_ms: i64) {
@@ -52,7 +53,7 @@ fn expire(versions: &mut Vec<Version>, rules: Rules, now_ms: i64) {
 
 impl Model {
     /// Lets time pass, through each moment at which a cell's own TTL ends.
-    pub(crate) fn advance(&mut self, clock_ms: u64) {
+    pub fn advance(&mut self, clock_ms: u64) {
         let (before, now) = (self.now_ms, self.now_ms.max(clock_ms as i64));
         self.now_ms = now;
         for ((_, family), slice) in &mut self.slices {
@@ -69,17 +70,30 @@ impl Model {
         }
     }
 
-    pub(crate) fn alter(&mut self, families: &[Family]) {
-        self.families =
-            families.iter().map(|family| (family.id, (family.name.clone(), family.rules().unwrap()))).collect();
+    pub fn alter(&mut self, families: &[Family]) {
+        self.families.retain(|id, _| families.iter().any(|family| family.id == *id));
         self.slices.retain(|(_, family), _| self.families.contains_key(family));
-        for ((_, family), slice) in &mut self.slices {
-            slice
-                .columns
-                .values_mut()
-                .for_each(|versions| versions.truncate(self.families[family].1.max_versions as usize));
-        }
+        families.iter().for_each(|family| self.set_rules(family, family.rules().expect("it has its defaults")));
+    }
+
+    pub fn set_rules(&mut self, family: &Family, rules: Rules) {
+        self.families.insert(family.id, (family.name.clone(), rules));
+        self.slices.retain(|(_, id), _| *id != family.id || !rules.empties);
+        let slices = self.slices.iter_mut().filter(|((_, id), _)| *id == family.id);
+        slices
+            .flat_map(|(_, slice)| slice.columns.values_mut())
+            .for_each(|versions| versions.truncate(rules.max_versions as usize));
         self.advance(0);
+    }
+
+    /// Applies a mutation that some cluster has accepted. An edit that does not fit what is here by now is left out.
+    pub fn merge(&mut self, mutation: &Mutation) {
+        for step in &mutation.steps {
+            for edit in &step.edits {
+                let _ = self.edit(&mutation.row, step, edit, self.now_ms);
+                self.advance(0);
+            }
+        }
     }
 
     fn newest(&self, row: &Bytes, family: u32, qualifier: &Bytes, time: Option<TimeRange>) -> Option<Version> {
@@ -88,7 +102,7 @@ impl Model {
     }
 
     /// Returns the verdict, and the results of increments and appends.
-    pub(crate) fn apply(&mut self, mutation: &Mutation) -> (Verdict, Vec<Bytes>) {
+    pub fn apply(&mut self, mutation: &Mutation) -> (Verdict, Vec<Bytes>) {
         let backup = self.slices.clone();
         self.try_apply(mutation).map(|results| (Verdict::Applied, results)).unwrap_or_else(|verdict| {
             self.slices = backup;
@@ -169,7 +183,7 @@ impl Model {
         Ok(None)
     }
 
-    pub(crate) fn read(&self, range: &RowRange, query: &Query) -> Vec<Cell> {
+    pub fn read(&self, range: &RowRange, query: &Query) -> Vec<Cell> {
         let mut cells = Vec::new();
         for ((row, family), slice) in &self.slices {
             let name = &self.families[family].0;

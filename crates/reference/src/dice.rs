@@ -7,28 +7,34 @@ use fastrand::Rng;
 use seiwal_model::edit::Kind;
 use seiwal_model::page::Limits;
 use seiwal_model::query::{Query, RowRange};
-use seiwal_model::{Condition, Edit, Family, Mutation, Step, TimeRange};
-
-use crate::harness::family;
+use seiwal_model::{Condition, Edit, Family, Mutation, Setting, Settings, Step, TimeRange};
 
 const ROWS: [&[u8]; 5] = [b"\0", b"a", b"a\0", b"a\0\x01", b"\xff"];
 const QUALIFIERS: [&[u8]; 5] = [b"", b"\0", b"p", b"pq", b"z"];
 
-pub(crate) struct Dice {
-    pub(crate) rng: Rng,
+pub fn family(id: u32, name: &'static str, settings: &[(&'static str, String)]) -> Family {
+    let attributes = settings.iter().map(|(key, value)| Setting { key: (*key).into(), value: value.clone().into() });
+    let settings = Some(Settings { attributes: attributes.collect(), ..Settings::default() });
+    let mut family = Family { id, name: name.into(), settings };
+    family.fill_defaults();
+    family
+}
+
+pub struct Dice {
+    pub rng: Rng,
     /// In id order. The second family is deleted and added again from time to time, with a new id.
-    pub(crate) family_ids: [u32; 2],
+    pub family_ids: [u32; 2],
     /// One value in this many is large enough to get its row spread.
     large_odds: u32,
 }
 
 impl Dice {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self { large_odds: rng.choice([3, 30, 100_000]).unwrap(), rng, family_ids: [1, 2] }
     }
 
-    pub(crate) fn one_in(&mut self, odds: u32) -> bool {
+    pub fn one_in(&mut self, odds: u32) -> bool {
         self.rng.u32(..odds) == 0
     }
 
@@ -36,7 +42,7 @@ impl Dice {
         choices[self.rng.usize(..choices.len())]
     }
 
-    pub(crate) fn families(&mut self) -> Vec<Family> {
+    pub fn families(&mut self) -> Vec<Family> {
         let mut one = |id, name| {
             let versions = self.pick(&[1, 1, 2, 3, 100]);
             let settings = [
@@ -53,7 +59,7 @@ impl Dice {
         families
     }
 
-    pub(crate) fn row(&mut self) -> Bytes {
+    pub fn row(&mut self) -> Bytes {
         self.pick(&ROWS).into()
     }
 
@@ -102,7 +108,7 @@ impl Dice {
         Step { edits, ttl_ms, time: self.time_range(now_ms), quiet: false }
     }
 
-    pub(crate) fn mutation(&mut self, now_ms: i64) -> Mutation {
+    pub fn mutation(&mut self, now_ms: i64) -> Mutation {
         let condition = self.one_in(6).then(|| Condition {
             family: self.family(),
             qualifier: self.qualifier(),
@@ -114,7 +120,7 @@ impl Dice {
         Mutation { row: self.row(), steps, condition, ..Mutation::default() }
     }
 
-    pub(crate) fn query(&mut self, now_ms: i64) -> Query {
+    pub fn query(&mut self, now_ms: i64) -> Query {
         let mut columns = Vec::new();
         for name in ["f", "g"] {
             if self.one_in(3) {
@@ -125,7 +131,7 @@ impl Dice {
         Query { columns, time, max_versions: self.pick(&[1, 2, usize::MAX]), ..Query::default() }
     }
 
-    pub(crate) fn range(&mut self) -> RowRange {
+    pub fn range(&mut self) -> RowRange {
         let mut bound = || match self.rng.u32(..4) {
             0 => Bound::Included(self.row()),
             1 => Bound::Excluded(self.row()),
@@ -135,7 +141,7 @@ impl Dice {
     }
 
     /// With a batch size.
-    pub(crate) fn limits(&mut self) -> (Limits, Option<usize>) {
+    pub fn limits(&mut self) -> (Limits, Option<usize>) {
         let (results, bytes) = (self.pick(&[1, 3, 1000]), self.pick(&[1, 100, 1 << 20]));
         (Limits { results, rows: usize::MAX, bytes, cut_rows: self.rng.bool() }, self.pick(&[None, Some(1), Some(3)]))
     }

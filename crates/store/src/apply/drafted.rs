@@ -1,0 +1,66 @@
+//! What one record does to one family of a row, and how that is stored.
+
+use bumpalo::Bump;
+use bytes::Bytes;
+use rocksdb::WriteBatch;
+use seiwal_model::{RowChange, Stamp};
+
+use crate::export::gather;
+use crate::layout::Family;
+use crate::packed::{Entry, Packed};
+use crate::read::{Tier, View};
+use crate::tidy::{self, Heat, Horizon, tidy};
+use crate::{Db, Error, keys};
+
+#[derive(Default)]
+pub(super) struct Drafted<'a> {
+    /// In stamp order.
+    pub(super) own: Vec<Entry<'a>>,
+    pub(super) is_conditional: bool,
+    pub(super) imported: Vec<Entry<'a>>,
+    /// What replaces the stored entries up to a stamp.
+    pub(super) repair: Option<(Stamp, Vec<Entry<'a>>)>,
+}
+
+impl Drafted<'_> {
+    /// Its own entries, for the change feed.
+    pub(super) fn change(&self, family: u32, row: &[u8], term: u32) -> Option<RowChange> {
+        let last = self.own.last()?.stamp;
+        let mut packed = Packed { last, whole: last, spread: None, entries: self.own.clone() };
+        packed.sort();
+        let (row, entries) = (Bytes::copy_from_slice(row), packed.encode().into());
+        Some(RowChange { row, family, entries, term, is_conditional: self.is_conditional })
+    }
+
+    pub(super) fn write(
+        self,
+        db: &Db,
+        batch: &mut WriteBatch,
+        family: &Family,
+        row: &[u8],
+        at: Horizon,
+        heat: &mut Heat,
+    ) -> Result<(), Error> {
+        let Self { own, imported, repair, .. } = self;
+        let last = own.last().filter(|_| imported.is_empty() && repair.is_none()).map_or(at.now, |entry| entry.stamp);
+        let entries = if imported.is_empty() { own } else { [own, imported].concat() };
+        let mut operand = Packed { last, whole: at.stable.min(last), spread: None, entries };
+        operand.sort();
+        let handle = family.handle(db)?;
+        if let Some((stamp, base)) = repair {
+            let (arena, view) = (Bump::new(), View::latest(db, Tier::Disk));
+            let mut head = gather(&view, family, row, db.get_pinned_cf(&handle, keys::head(row))?.as_deref(), &arena)?;
+            head.entries.retain(|entry| entry.stamp > stamp);
+            head.extend(base.into_iter().filter(|entry| entry.stamp <= stamp).chain(operand.entries));
+            for first in [keys::COLUMN, keys::ARCHIVE].map(|kind| keys::first(kind, row)) {
+                batch.delete_range_cf(&handle, &first, &keys::beyond(first.clone()));
+            }
+            tidy::write(&view, batch, family, row, Packed { last, ..head }, false, at)
+        } else if heat.is_due_after(family.id, row, &operand) {
+            tidy(db, batch, family, row, &operand, at)
+        } else {
+            batch.merge_cf(&handle, keys::head(row), operand.encode());
+            Ok(())
+        }
+    }
+}
