@@ -1,6 +1,7 @@
 //! A directory in which the daemons of the HBase jars run.
 
 use std::fs;
+use std::net::SocketAddrV4;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -9,8 +10,9 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::jvm::{self, Tuning};
-use crate::maven;
+use crate::net::{self, Reserved};
 use crate::process::Server;
+use crate::{Host, maven};
 
 pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -21,15 +23,17 @@ pub(crate) struct Home {
     tuning: Tuning,
     class_path: String,
     flags: Vec<String>,
+    /// Where the daemons run, if not on loopback.
+    host: Option<Host>,
 }
 
 impl Home {
-    pub(crate) fn new(prefix: &str, tuning: Tuning) -> Result<Self> {
+    pub(crate) fn new(prefix: &str, tuning: Tuning, host: Option<Host>) -> Result<Self> {
         let dir = TempDir::with_prefix(prefix)?;
         let conf = dir.path().join("conf");
         fs::create_dir(&conf)?;
         let class_path = format!("{}:{}", conf.display(), maven::HBASE.class_path()?);
-        Ok(Self { dir, tuning, class_path, flags: jvm::hbase_flags("INFO")? })
+        Ok(Self { dir, tuning, class_path, flags: jvm::hbase_flags("INFO")?, host })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -40,7 +44,21 @@ impl Home {
         let mut command = jvm::java(self.tuning, &self.class_path);
         command.current_dir(self.path()).args(&self.flags).arg(format!("-Xmx{heap}"));
         command.arg(format!("-Djava.io.tmpdir={}", self.path().display())).args(args);
-        command
+        self.host.as_ref().map(|host| host.wrap(&command)).unwrap_or(command)
+    }
+
+    pub(crate) fn port(&self) -> Result<Reserved<SocketAddrV4>> {
+        let mut port = net::port()?;
+        self.host.as_ref().inspect(|host| port.value.set_ip(host.address()));
+        Ok(port)
+    }
+
+    /// Settings that name loopback, as they are where the daemons run.
+    pub(crate) fn localise(&self, settings: &str) -> String {
+        let Some(address) = self.host.as_ref().map(|host| host.address().to_string()) else {
+            return settings.to_owned();
+        };
+        settings.replace("127.0.0.1", &address).replace("localhost", &address)
     }
 
     pub(crate) fn spawn(&self, name: &str, heap: &str, args: &[&str]) -> Result<Server> {
@@ -50,7 +68,7 @@ impl Home {
     /// Writes `conf/NAME-site.xml` from `key=value` lines. A later key wins.
     pub(crate) fn configure(&self, name: &str, defaults: &str, extra: &[String]) -> Result<()> {
         let mut xml = "<configuration>\n".to_owned();
-        for setting in defaults.lines().chain(extra.iter().map(String::as_str)) {
+        for setting in self.localise(defaults).lines().chain(extra.iter().map(String::as_str)) {
             let escaped = setting.replace('&', "&amp;").replace('<', "&lt;");
             let (key, value) = escaped.split_once('=').with_context(|| format!("`{setting}` is not key=value"))?;
             xml += &format!("  <property><name>{key}</name><value>{value}</value></property>\n");

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use crate::Host;
 use crate::hadoop::{Home, START_TIMEOUT};
 use crate::hdfs::Hdfs;
 use crate::jvm::Tuning;
-use crate::net::{self, Reserved};
+use crate::net::Reserved;
 use crate::process::Server;
 
 const ZOOKEEPER: &str = "org.apache.zookeeper.server.ZooKeeperServerMain";
@@ -26,11 +27,13 @@ pub struct HBaseOptions {
     /// Each region server's heap, as `-Xmx` takes it.
     pub heap: String,
     pub tuning: Tuning,
+    /// Where it runs, if not on loopback.
+    pub host: Option<Host>,
 }
 
 impl Default for HBaseOptions {
     fn default() -> Self {
-        Self { settings: Vec::new(), region_servers: 1, heap: "1g".to_owned(), tuning: Tuning::default() }
+        Self { settings: Vec::new(), region_servers: 1, heap: "1g".to_owned(), tuning: Tuning::default(), host: None }
     }
 }
 
@@ -55,9 +58,9 @@ struct Ports {
 impl HBase {
     /// Starts the cluster and returns when its master is ready.
     pub fn start(options: HBaseOptions) -> Result<Self> {
-        let home = Arc::new(Home::new("seiwal-hbase-", options.tuning)?);
-        let ports = Ports { zookeeper: net::port()?, master: net::port()? };
-        configure_zookeeper(home.path(), &ports)?;
+        let home = Arc::new(Home::new("seiwal-hbase-", options.tuning, options.host)?);
+        let ports = Ports { zookeeper: home.port()?, master: home.port()? };
+        configure_zookeeper(&home, &ports)?;
         let mut zookeeper = home.spawn("zookeeper", "256m", &[ZOOKEEPER, "conf/zoo.cfg"])?;
         let hdfs = Hdfs::start_in(home.clone(), &options.settings)?;
         zookeeper.await_ready(START_TIMEOUT, |_| TcpStream::connect(ports.zookeeper.value).is_ok())?;
@@ -73,7 +76,7 @@ impl HBase {
 
     /// Starts another region server, on a new port.
     pub fn add_region_server(&mut self) -> Result<()> {
-        let (address, index) = (net::port()?, self.region_servers.len());
+        let (address, index) = (self.home.port()?, self.region_servers.len());
         let name = if index == 0 { "regionserver".to_owned() } else { format!("regionserver{index}") };
         let port = format!("-Dhbase.regionserver.port={}", address.value.port());
         let mut server = self.home.spawn(&name, &self.heap, &[REGION_SERVER, &port, "start"])?;
@@ -118,8 +121,9 @@ impl HBase {
     }
 }
 
-fn configure_zookeeper(dir: &Path, ports: &Ports) -> Result<()> {
-    let (file, dir, zookeeper) = (dir.join("conf/zoo.cfg"), dir.display(), ports.zookeeper.value.port());
+fn configure_zookeeper(home: &Home, ports: &Ports) -> Result<()> {
+    let (file, dir, zookeeper) =
+        (home.path().join("conf/zoo.cfg"), home.path().display(), ports.zookeeper.value.port());
     let zoo = format!(
         "dataDir={dir}/zookeeper
 clientPort={zookeeper}
@@ -130,7 +134,7 @@ maxClientCnxns=0
 admin.enableServer=false
 "
     );
-    Ok(fs::write(file, zoo)?)
+    Ok(fs::write(file, home.localise(&zoo))?)
 }
 
 fn settings(dir: &Path, hdfs: &Hdfs, ports: &Ports) -> String {

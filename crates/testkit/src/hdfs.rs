@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::hadoop::{Home, START_TIMEOUT};
 use crate::jvm::Tuning;
-use crate::net::{self, Reserved};
+use crate::net::Reserved;
 use crate::process::Server;
 use crate::run;
 
@@ -17,6 +17,7 @@ const SETTINGS: &str = "dfs.replication=1
 dfs.permissions.enabled=false
 dfs.client.block.write.replace-datanode-on-failure.enable=false
 dfs.namenode.safemode.extension=0
+dfs.namenode.datanode.registration.ip-hostname-check=false
 dfs.namenode.http-address=127.0.0.1:0
 dfs.datanode.hostname=localhost
 dfs.datanode.address=127.0.0.1:0
@@ -34,12 +35,12 @@ pub struct Hdfs {
 impl Hdfs {
     /// Returns when files can be written.
     pub fn start() -> Result<Self> {
-        Self::start_in(Arc::new(Home::new("seiwal-hdfs-", Tuning::default())?), &[])
+        Self::start_in(Arc::new(Home::new("seiwal-hdfs-", Tuning::default(), None)?), &[])
     }
 
     /// `settings` are extra `key=value` lines for `hdfs-site.xml`.
     pub(crate) fn start_in(home: Arc<Home>, settings: &[String]) -> Result<Self> {
-        let address = net::port()?;
+        let address = home.port()?;
         let core = format!("fs.defaultFS=hdfs://{address}\nhadoop.tmp.dir={}/hdfs", home.path().display());
         home.configure("core", &core, &[])?;
         home.configure("hdfs", SETTINGS, settings)?;

@@ -50,7 +50,8 @@ impl Link {
         let hosts = || sites.iter().enumerate().flat_map(|(site, hosts)| hosts.iter().map(move |host| (site, host)));
         for (site, host) in hosts() {
             for (_, far) in hosts().filter(|&(other, _)| other != site) {
-                ip(host.command("ip"), &format!("route add {} via {}", far.address(), BRIDGE.address()))?;
+                // Linux's default, whatever this machine's is. BBR stalls a connection every ten seconds to measure it.
+                ip(host.command("ip"), &format!("route add {} via {} congctl cubic", far.address(), BRIDGE.address()))?;
             }
         }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask bench geo`: what each placement costs, with a node in each of two sites and the writers in site a.
 
 use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -9,31 +10,42 @@ use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use seiwal_client::rpc::Connection;
 use seiwal_client::{Client, FamilySchema, ReadLevel, Scan, Table, TableSchema};
-use seiwal_testkit::{Broker, Geo, GeoOptions, Status, Tuning, run};
+use seiwal_testkit::{Broker, Geo, GeoOptions, Network, Status, Tuning};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::level::TIMELINE;
 use seiwal_wire::pb;
 use seiwal_wire::region::{META_NAME, Region};
 use tokio::net::TcpStream;
+use tokio::runtime::Runtime;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::latency::{Latency, repeat, timed};
+use super::linked;
 use super::rows::{key, put, text};
 
-const VALUE_BYTES: usize = 1000;
-const WRITERS: usize = 64;
-const ROUND_TRIPS_MS: [f64; 2] = [1.5, 30.0];
+pub(super) const VALUE_BYTES: usize = 1000;
+pub(super) const WRITERS: usize = 64;
+pub(super) const ROUND_TRIPS_MS: [f64; 2] = [1.5, 30.0];
 const PATIENCE: Duration = Duration::from_secs(240);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// kafka or pulsar
+    /// Only one half of the rows
+    #[arg(long)]
+    only: Option<Half>,
+    /// For the synchronous rows: kafka or pulsar
     #[arg(long, default_value = "kafka")]
     log: Broker,
     /// The length of each measurement
     #[arg(long, default_value = "5")]
     seconds: u64,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Half {
+    Sync,
+    Async,
 }
 
 struct Bench<'b> {
@@ -51,7 +63,22 @@ struct Subject {
     far: Table,
 }
 
-pub(crate) async fn measure(args: &Args, binary: &Path) -> Result<()> {
+pub(crate) fn run(args: &Args, binary: &Path) -> Result<()> {
+    let Some(half) = args.only else {
+        // Each half builds a network of its own.
+        return ["--only=sync", "--only=async"].into_iter().try_for_each(|half| {
+            let status = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).arg(half).status()?;
+            status.success().then_some(()).context("a half of the benchmark failed")
+        });
+    };
+    Network::isolate()?;
+    match half {
+        Half::Sync => Runtime::new()?.block_on(measure(args, binary)),
+        Half::Async => Runtime::new()?.block_on(linked::measure(Duration::from_secs(args.seconds), binary)),
+    }
+}
+
+async fn measure(args: &Args, binary: &Path) -> Result<()> {
     let options = GeoOptions { broker: args.log, data_sites: 2, has_link: true, tuning: Tuning::Stock };
     let mut geo = block_in_place(|| Geo::start(options))?;
     block_in_place(|| geo.serve(binary, 1, &[]))?;
@@ -124,9 +151,13 @@ impl Bench<'_> {
     async fn await_status(&self, is_wanted: impl Fn(&Status) -> bool) -> Result<Status> {
         let start = Instant::now();
         loop {
-            let mut command = std::process::Command::new(self.binary);
-            let status =
-                serde_json::from_str(&run(command.args(["status", "--json", "--connect", &self.geo.servers(1)]))?)?;
+            let mut command = Command::new(self.binary);
+            let status = serde_json::from_str(&seiwal_testkit::run(command.args([
+                "status",
+                "--json",
+                "--connect",
+                &self.geo.servers(1),
+            ]))?)?;
             if is_wanted(&status) {
                 return Ok(status);
             }

@@ -5,6 +5,7 @@ mod cluster;
 mod compare;
 mod geo;
 mod latency;
+mod linked;
 mod measure;
 mod rows;
 mod spread;
@@ -20,7 +21,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use seiwal_testkit::{JavaClient, Network};
+use seiwal_testkit::JavaClient;
 use tokio::runtime::Runtime;
 
 use self::cluster::{failover, hedging, logged, shards, soak};
@@ -54,7 +55,7 @@ enum Other {
     Topic(topic::Args),
     /// The Rust client and the shell, with and without the gateway
     Client(client::Args),
-    /// Local and synchronous tables across two sites, near and far
+    /// Local, synchronous and linked tables across two sites, near and far
     Geo(geo::Args),
 }
 
@@ -97,9 +98,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Logged(args)) => Runtime::new()?.block_on(logged::measure(args, &binary)),
         Some(Other::Hedging(args)) => Runtime::new()?.block_on(hedging::measure(args, &binary)),
         Some(Other::Topic(args)) => Runtime::new()?.block_on(topic::measure(args, &binary)),
-        Some(Other::Geo(args)) => {
-            Network::isolate().and_then(|()| Runtime::new()?.block_on(geo::measure(args, &binary)))
-        }
+        Some(Other::Geo(args)) => geo::run(args, &binary),
         Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }

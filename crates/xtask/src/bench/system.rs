@@ -52,6 +52,7 @@ impl System {
                     settings.push("hbase.wal.hsync=true".to_owned());
                 }
                 Running::HBase(Box::new(HBase::start(HBaseOptions {
+                    host: None,
                     settings,
                     heap: REGION_SERVER_HEAP.into(),
                     region_servers: 1,

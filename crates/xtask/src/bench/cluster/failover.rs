@@ -133,7 +133,8 @@ fn on_seiwal(case: Case, Cluster { fleet, kafka, .. }: &mut Cluster, client: &mu
 fn on_hbase<T>(case: Case, count: NonZeroUsize, settings: &[String], running: T) -> Result<Vec<Vec<f64>>> {
     drop(running);
     let (settings, heap) = (settings.to_vec(), REGION_SERVER_HEAP.to_owned());
-    let mut hbase = HBase::start(HBaseOptions { settings, heap, region_servers: 2, tuning: Tuning::Stock })?;
+    let mut hbase =
+        HBase::start(HBaseOptions { settings, heap, region_servers: 2, tuning: Tuning::Stock, host: None })?;
     let mut client = outage(&hbase.quorum())?;
     repeat(case, count, || {
         client.ask("connect")?;
