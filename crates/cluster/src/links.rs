@@ -173,6 +173,10 @@ pub fn follow(own: &Schema, offered: &Schema) -> Result<Schema, String> {
         return Ok(Schema { name: Some(name), linkage: None, ..own.clone() });
     }
     if !theirs.includes(mine.shape) {
+        if mine.is_home() && mine.heir != their_home.id {
+            // It cannot follow, but it must stop acting as the home. No shipment of its own is taken, so it never drains.
+            return Ok(Schema { linkage: Some(Linkage { heir: their_home.id, ..mine.clone() }), ..own.clone() });
+        }
         let (here, home) = (mine.own(), theirs.partner(theirs.home));
         return Err(format!(
             "{here} changed the table while {home} had been promoted by force; evict the former there"
@@ -212,6 +216,8 @@ mod tests {
         assert!(follow(&home, &standby).unwrap().linkage.unwrap().is_standby());
         alter(home.linkage.as_mut().unwrap(), &[], 0).unwrap();
         assert_eq!(follow(&standby, &home).unwrap(), standby);
+        home = follow(&home, &standby).unwrap();
+        assert!(!home.linkage.as_ref().unwrap().decides_conditions());
         assert!(follow(&home, &standby).unwrap_err().contains("evict"));
         leave(standby.linkage.as_mut().unwrap(), 1, true);
         assert_eq!(follow(&home, &standby).unwrap().table_name().name, "t-evicted-0");

@@ -4,10 +4,14 @@ use std::fmt;
 
 use crate::link::Mode;
 use crate::partner::State;
-use crate::{Link, Linkage, Partner};
+use crate::{Link, Linkage, Partner, TableName};
 
 /// How a standby's refusal of a write starts.
 pub const STANDBY: &str = "this cluster is a standby";
+
+pub fn standby_refusal(table: &TableName) -> String {
+    format!("{STANDBY} for table {table}, and takes writes only after `seiwal promote`")
+}
 
 impl Partner {
     /// The home's is that of a mesh.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use seiwal_model::change::Action;
 use seiwal_model::limits::LOG_MAP_PERIOD;
-use seiwal_model::{Catalog, Cursor, Nonce, Table};
+use seiwal_model::{Catalog, Cursor, Linkage, Nonce, Schema, Table};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
@@ -149,6 +149,10 @@ fn is_spare(placement: &Placement, version: u64) -> bool {
 fn shuts_writers_out(old: &Table, new: &Table) -> bool {
     let (was, is) = (old.schema(), new.schema());
     let has_lost_family = was.families.iter().any(|family| is.family_by_id(family.id).is_none());
+    let is_standby = |schema: &Schema| schema.linkage.as_ref().is_some_and(Linkage::is_standby);
     was.allows_logged()
-        && (has_lost_family || (new.disabled && !old.disabled) || (is.is_read_only() && !was.is_read_only()))
+        && (has_lost_family
+            || (is_standby(is) && !is_standby(was))
+            || (new.disabled && !old.disabled)
+            || (is.is_read_only() && !was.is_read_only()))
 }

@@ -213,13 +213,14 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Evict(target) => (Verb::Evict, target),
     };
     anyhow::ensure!(!name.is_empty(), "the link's name is empty");
-    let call = SteerCall { verb: verb.into(), link: name, tables: names(&table), from: 0 };
+    let call = SteerCall { verb: verb.into(), link: name, tables: names(&table), ..SteerCall::default() };
     tell(&connect, PATIENCE, "Steer", Payload::of(&call)).await
 }
 
 pub(crate) async fn promote(Promote { link, table, force, timeout, connect }: Promote) -> Result<()> {
     let verb = if force { Verb::ForcePromote } else { Verb::Promote };
-    let call = SteerCall { verb: verb.into(), link: link.unwrap_or_default(), tables: names(&table), from: 0 };
+    let call =
+        SteerCall { verb: verb.into(), link: link.unwrap_or_default(), tables: names(&table), ..SteerCall::default() };
     tell(&connect, timeout.min(Duration::from_secs(24 * 3600)), "Steer", Payload::of(&call)).await
 }
 
@@ -248,7 +249,11 @@ async fn add(Add { name, peer, mode, table, namespace, here, no_wait, connect }:
         }
         sleep(Duration::from_millis(200)).await;
     }
-    Ok(writeln!(std::io::stdout(), "The link {name} is seeded.")?)
+    if !reports(&connect).await?.iter().any(|one| one.link == name) {
+        return Ok(());
+    }
+    let call = SteerCall { verb: Verb::Tell.into(), link: name, tables: order.tables, ..SteerCall::default() };
+    tell(&connect, PATIENCE, "Steer", Payload::of(&call)).await
 }
 
 async fn stranded(table: &str, connect: &Connect) -> Result<()> {

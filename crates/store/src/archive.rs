@@ -31,11 +31,16 @@ pub(crate) struct Column<'c> {
 impl Column<'_> {
     /// Whether `stored` is a summary that the `new` entries, a marker or a change of rules may have overtaken.
     pub(crate) fn is_overtaken(&self, stored: &Packed<'_>, new: &[Entry<'_>]) -> bool {
-        let Some(made) = stored.spread else { return false };
-        let others = new.iter().chain(self.markers).map(|entry| entry.stamp);
-        others
-            .chain(self.family.rules.iter().map(|&(since, _)| since))
-            .any(|stamp| stored.whole < stamp && stamp <= made)
+        stored.spread.is_some_and(|made| {
+            new.first().is_some_and(|oldest| oldest.stamp <= made) || self.count(stored.whole, made) != stored.counted
+        })
+    }
+
+    /// The markers and changes of rules after one stamp, up to another.
+    fn count(&self, after: Stamp, until: Stamp) -> u64 {
+        let stamps =
+            self.markers.iter().map(|marker| marker.stamp).chain(self.family.rules.iter().map(|&(since, _)| since));
+        stamps.filter(|&stamp| after < stamp && stamp <= until).count() as u64
     }
 
     /// Puts the history in place of `stored`, if that is a summary. Returns the keys that held it.
@@ -93,8 +98,8 @@ impl Column<'_> {
                     let key = [keys::archive(self.row, self.qualifier), at.now.0.to_be_bytes().into()].concat();
                     batch.put_cf(&handle, key, Packed { last, entries: piece.to_vec(), ..Packed::default() }.encode());
                 }
-                // The value cannot say that it is whole past its `last`.
-                let summary = Packed { last: at.now, whole: column.whole, spread: Some(at.now), entries: summary };
+                let (whole, counted) = (column.whole, self.count(column.whole, at.now));
+                let summary = Packed { last: at.now, whole, spread: Some(at.now), counted, entries: summary };
                 batch.put_cf(&handle, key, summary.encode());
             }
             None if piece.is_empty() => {

@@ -1,8 +1,9 @@
 //! Increments and appends. A linked table stores them as they were asked, since another cluster's write may yet come
 //! before them, and each replay works out their results.
 
+use std::collections::BTreeMap;
+
 use bumpalo::Bump;
-use foldhash::HashMap;
 use seiwal_model::edit::Kind;
 use seiwal_model::limits::CELL_BYTES;
 
@@ -30,7 +31,7 @@ pub(crate) fn sum(one: &[u8], other: &[u8]) -> Option<[u8; 8]> {
 /// The appends of one replay, by index: the entry that each continues, and its whole length. Only the values that are
 /// left standing get put together, so that a run of appends costs no more than its result.
 #[derive(Default)]
-pub(crate) struct Deltas(HashMap<usize, (usize, usize)>);
+pub(crate) struct Deltas(BTreeMap<usize, (usize, usize)>);
 
 impl Deltas {
     /// Turns `own[index]` into a put, unless it does not fit `own[old]`.

@@ -62,6 +62,14 @@ impl Layout {
             match &schema.linkage {
                 Some(linkage) => {
                     let shared = linkage.rules.iter().filter(|change| change.family == family.id);
+                    if self.linkage().is_none_or(|known| known.group != linkage.group) {
+                        // The shard may have missed the last change before the table was linked.
+                        let missed = shared
+                            .clone()
+                            .take(1)
+                            .filter(|first| latest.is_some_and(|latest| latest.rules != first.rules));
+                        changes.extend(missed.map(|first| RulesChange { since: stamp.0, ..*first }));
+                    }
                     changes.extend(shared.filter(|change| latest.is_none_or(|latest| change.since > latest.since)));
                 }
                 None if latest.is_some_and(|latest| latest.rules == rules) => {}

@@ -46,6 +46,8 @@ pub(crate) struct Packed<'a> {
     /// In the head of a spread row: the family's markers up to this stamp have been worked into the column keys. In a
     /// column: the stamp as of which it is a [summary](crate::archive).
     pub(crate) spread: Option<Stamp>,
+    /// In a summary: how many of the family's markers and changes of rules it has taken in since `whole`.
+    pub(crate) counted: u64,
     pub(crate) entries: Vec<Entry<'a>>,
 }
 
@@ -66,7 +68,9 @@ impl<'a> Packed<'a> {
         let last = rest.try_get_u64().ok()?;
         self.last = self.last.max(Stamp(last));
         self.whole = self.whole.max(Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?));
-        self.spread = self.spread.max(Some(decode_varint(&mut rest).ok()?).filter(|&stamp| stamp != 0).map(Stamp));
+        if let spread @ 1.. = decode_varint(&mut rest).ok()? {
+            (self.spread, self.counted) = (self.spread.max(Some(Stamp(spread))), decode_varint(&mut rest).ok()?);
+        }
         while let Ok(flags) = rest.try_get_u8() {
             if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL | HAS_RANK) != 0 {
                 return None;
@@ -117,6 +121,7 @@ impl<'a> Packed<'a> {
         out.put_u64(self.last.0);
         encode_varint(self.last.0.saturating_sub(self.whole.0), &mut out);
         encode_varint(self.spread.unwrap_or_default().0, &mut out);
+        self.spread.inspect(|_| encode_varint(self.counted, &mut out));
         for entry in &self.entries {
             let timestamp = Some(entry.timestamp).filter(|&timestamp| timestamp != entry.stamp.ms());
             let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };

@@ -16,6 +16,7 @@ use seiwal_model::{Cursor, Linkage, ShardState, Stamp, envelope};
 
 use crate::engine::SWEEP_PERIOD_S;
 use crate::layout::{Layout, Shared};
+use crate::tidy::Horizon;
 use crate::{Db, Engine, Error, keys};
 
 /// The side of a replica that any thread may read. Its [`Applier`](crate::Applier) is the one writer.
@@ -134,6 +135,14 @@ impl Store {
     /// Whether reads or compactions have found rows for [`Applier::tidy`](crate::Applier::tidy).
     pub fn is_untidy(&self) -> bool {
         self.shared.has_nominated()
+    }
+
+    /// Whether a truncation has become stable between two of its states, so that a compaction would free the rows.
+    pub fn is_emptied_between(&self, earlier: &ShardState, later: &ShardState) -> bool {
+        let [earlier, later] = [earlier, later].map(|state| Horizon::new(state.time, state.stable).stable);
+        let layout = self.shared.layout();
+        let mut changes = layout.families.iter().flat_map(|family| &family.rules);
+        changes.any(|&(since, rules)| rules.empties && earlier < since && since <= later)
     }
 
     /// The state that a restart would begin from.

@@ -45,7 +45,7 @@ impl Standing {
         let known = self.0.lock();
         let marks = known.elsewhere.iter().filter(|(_, at)| at.elapsed() < MEMORY).flat_map(|(token, _)| &token.marks);
         let covers = |rows: &seiwal_model::Rows| row.is_none_or(|row| rows.contains(row));
-        marks.filter(|mark| mark.rows.as_ref().is_some_and(covers)).for_each(|mark| token.add(mark.clone()));
+        marks.filter(|mark| mark.rows.as_ref().is_none_or(covers)).for_each(|mark| token.add(mark.clone()));
     }
 }
 

@@ -158,7 +158,7 @@ impl Node {
             call.verb() == Verb::Remove && order.link.as_ref().is_some_and(|link| link.name == call.link)
         };
         for order in catalog.namespace_links.iter().filter(is_named) {
-            if call.tables.is_empty() {
+            if call.tables.is_empty() || call.is_for_all {
                 self.change(None, Action::UnlinkNamespace(call.link.clone())).await?.map_err(refused)?;
                 lines.push(format!("New tables of the namespace {} will not be linked.", order.namespace));
             } else if tables.iter().any(|name| name.namespace == order.namespace) {
@@ -200,7 +200,12 @@ impl Node {
             if call.from != 0 {
                 return Err(Exception::invalid(format!("the home of table {name} has moved to {home}")));
             }
-            let call = SteerCall { tables: vec![name.clone()], from: linkage.me, ..call.clone() };
+            let call = SteerCall {
+                tables: vec![name.clone()],
+                from: linkage.me,
+                is_for_all: call.tables.is_empty(),
+                ..call.clone()
+            };
             let Notes { lines } =
                 self.ask(home, "Steer", &call, deadline).await.map_err(|error| match error.class.is_retried() {
                     true => Exception::invalid(format!(
@@ -219,6 +224,9 @@ impl Node {
             linkage.named(link).ok_or_else(|| Exception::invalid(format!("table {name} has no link {link}")))?;
         let (id, is_paused) = (partner.id, call.verb() == Verb::Pause);
         match (call.verb(), partner.state()) {
+            (Verb::Tell, _) => {
+                self.meet(name, id).await.map(|_| format!("Table {name} is seeded, and served by {partner}."))
+            }
             (Verb::Pause | Verb::Resume, _) => {
                 let pause = at_home(|linkage| {
                     links::edit(linkage, id, |partner| {
@@ -232,15 +240,15 @@ impl Node {
                 Ok(format!("Table {name}: the link {link} is {}.", if is_paused { "paused" } else { "resumed" }))
             }
             (Verb::Remove, State::Gone) => {
+                self.check_rules_applied(name, &linkage).await?;
                 let forget = |schema: &mut Schema| {
+                    schema.linkage.as_ref().filter(|now| **now == linkage).ok_or("its links have just changed")?;
                     links::forget(schema, id);
                     Ok(format!("Table {name}: the link {link} is forgotten, though {partner} has not been told."))
                 };
                 self.relink(name, forget).await
             }
             (verb, _) => {
-                let reports = self.reports_of(name.clone(), &linkage, deadline).await;
-                let behind = reports.iter().find(|report| report.name == *link).map_or(0, |report| report.bytes_behind);
                 let leave = at_home(|linkage| {
                     links::leave(linkage, id, verb == Verb::Evict);
                     Ok(())
@@ -251,7 +259,7 @@ impl Node {
                         format!("Table {name}: {partner} is evicted, and will be seeded anew when it answers.")
                     }
                     _ => format!(
-                        "Table {name}: the link {link} is removed. {partner} keeps its copy, without the last {behind} bytes of changes."
+                        "Table {name}: the link {link} is removed. Writes that it had not delivered stay where they were made."
                     ),
                 })
             }
@@ -280,10 +288,13 @@ impl Node {
         }
         let has_moved = || self.linkage_of(name).is_ok_and(|linkage| linkage.home == heir);
         let limit = deadline - (deadline - Instant::now()) / 4;
-        if !wait_until(limit, has_moved).await && self.relink(name, name_heir(0)).await.is_ok() {
-            return Err(Exception::invalid(format!(
-                "table {name} did not drain in time, and its home stays where it was"
-            )));
+        if !wait_until(limit, has_moved).await {
+            let undone = self.relink(name, name_heir(0)).await;
+            if !has_moved() {
+                let state = undone
+                    .map_or_else(|error| format!("may yet move: {}", error.text), |()| "stays where it was".to_owned());
+                return Err(Exception::invalid(format!("table {name} did not drain in time, and its home {state}")));
+            }
         }
         let _ = self.meet(name, heir).await;
         Ok(format!("Table {name}: this cluster is now its home, and has every write of the old one."))

@@ -9,7 +9,7 @@ use seiwal_model::partner::State;
 use seiwal_model::shard_call::Order;
 use seiwal_model::{Linkage, Partner, Signal, Standing, Standings, StandingsCall, Table, TableName};
 use seiwal_wire::{Class, Exception};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::ROUND;
 use super::line::BRIEF;
@@ -29,10 +29,15 @@ impl Node {
 
     async fn take_step(self: &Arc<Self>, name: &TableName, known: &Linkage) -> Result<(), Exception> {
         if !known.unstamped.is_empty() || known.heir != 0 {
+            // Clients that append to the log have then heard that it takes no more writes.
+            sleep_until(self.routes.load_full().writers_told).await;
+            self.order_all(name, Order::Head(Signal::default()), Instant::now() + BRIEF).await?;
             let shards = self.standings_of(name, known, known.own()).await?;
             let is_drained = |shard: &Standing| {
                 let delivered = shard.lags.get(&known.heir).and_then(|lag| lag.delivered).unwrap_or_default();
-                shard.link.as_ref().is_some_and(|link| delivered.stamp >= link.altered)
+                shard.link.as_ref().is_some_and(|link| {
+                    delivered.stamp >= link.altered && (delivered.stamp >= link.written || !known.is_standby())
+                })
             };
             if !shards.iter().all(|shard| shard.link.as_ref().is_some_and(|link| link.version == known.version)) {
                 return Ok(());
@@ -103,6 +108,14 @@ impl Node {
             }
         }
         Ok(true)
+    }
+
+    /// A table that loses its last partner loses its linkage, so its shards must have all the rules in that.
+    pub(super) async fn check_rules_applied(&self, name: &TableName, linkage: &Linkage) -> Result<(), Exception> {
+        if !linkage.unstamped.is_empty() {
+            return Err(Class::TooBusy.because(format!("table {name} is being altered")));
+        }
+        self.order_all(name, Order::Align(Signal::default()), Instant::now() + BRIEF).await.map(drop)
     }
 
     /// Returns once the rules that a change of the catalog has given a linked table hold in all its shards here.

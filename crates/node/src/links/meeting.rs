@@ -50,6 +50,7 @@ impl Node {
         reply: &MeetReply,
     ) -> Result<(), Exception> {
         if partner.state() == State::Gone && reply.schema.is_none() {
+            self.check_rules_applied(name, known).await?;
             let replace = |schema: &mut Schema| {
                 let Some(linkage) = schema.linkage.as_mut().filter(|linkage| *linkage == known) else { return Ok(()) };
                 if let Some(link) = partner.link.clone().filter(|_| partner.is_evicted) {

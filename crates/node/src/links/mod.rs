@@ -6,6 +6,7 @@
 
 mod commands;
 mod conditions;
+mod flight;
 mod home;
 mod line;
 mod meeting;

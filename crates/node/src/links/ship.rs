@@ -6,9 +6,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
-use futures_util::stream::FuturesOrdered;
-use futures_util::{FutureExt, StreamExt};
 use seiwal_model::errand::Kind as Errand;
 use seiwal_model::partner::State;
 use seiwal_model::shipment::Kind;
@@ -19,6 +18,7 @@ use seiwal_store::{Export, Store};
 use seiwal_wire::{Class, Exception};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::flight::Flight;
 use super::line::{BRIEF, Line};
 use super::receive::pack;
 use crate::fault::Complaints;
@@ -32,14 +32,11 @@ const CURSOR_PERIOD: Duration = Duration::from_secs(1);
 /// How often mere progress is sent: while anything changes, so that partners can fold, and otherwise.
 const BUSY_PERIOD: Duration = Duration::from_millis(100);
 const IDLE_PERIOD: Duration = Duration::from_millis(900);
+/// Each shipment costs the partner a record, so those of a busy shard are this far apart. A lone write does not wait.
+const SPACING: Duration = Duration::from_millis(2);
 const RETRY: Duration = Duration::from_millis(250);
 const ALARM_AFTER: Duration = Duration::from_secs(60);
 const SHIPMENT_BYTES: usize = 256 << 10;
-/// What may be on its way at one time.
-const WINDOW_BYTES: usize = 8 << 20;
-const WINDOW_SHIPMENTS: usize = 256;
-/// A line that carries less than this in a second is taken for broken.
-const LEAST_RATE: usize = 128 << 10;
 
 struct Shipper<'s> {
     node: &'s Arc<Node>,
@@ -49,41 +46,6 @@ struct Shipper<'s> {
     rows: Rows,
     linkage: &'s Linkage,
     partner: &'s Partner,
-}
-
-/// The shipments that are on their way.
-struct Flight<'f> {
-    line: &'f Line,
-    name: &'f TableName,
-    /// Each ends with its size, the stamp that it should bring its rows to, and what became of it.
-    calls: FuturesOrdered<futures_util::future::BoxFuture<'f, (usize, u64, Result<Landing, Exception>)>>,
-    bytes: usize,
-}
-
-impl<'f> Flight<'f> {
-    fn new(line: &'f Line, name: &'f TableName) -> Self {
-        Self { line, name, calls: FuturesOrdered::new(), bytes: 0 }
-    }
-
-    fn has_room(&self) -> bool {
-        self.calls.len() < WINDOW_SHIPMENTS && self.bytes < WINDOW_BYTES
-    }
-
-    fn send(&mut self, shipment: &Shipment, goal: u64) -> Result<(), Exception> {
-        let (call, line) = (pack(self.name.clone(), shipment)?, self.line);
-        let size = call.size as usize;
-        self.bytes += size;
-        let deadline = Instant::now() + BRIEF + Duration::from_secs((self.bytes / LEAST_RATE) as u64);
-        self.calls.push_back(async move { (size, goal, line.call("Ship", &call, deadline).await) }.boxed());
-        Ok(())
-    }
-
-    /// Waits for the oldest. Dropping the future loses nothing.
-    async fn next(&mut self) -> Result<(usize, u64, Landing), Exception> {
-        let Some((size, goal, landing)) = self.calls.next().await else { return std::future::pending().await };
-        self.bytes -= size;
-        Ok((size, goal, landing?))
-    }
 }
 
 impl Node {
@@ -227,7 +189,7 @@ impl Shipper<'_> {
             }
         };
         let (mut flight, mut is_read) = (Flight::new(line, &self.name), false);
-        while !is_read || !flight.calls.is_empty() {
+        while !is_read || !flight.is_empty() {
             let landed =
                 if is_read || !flight.has_room() { Some(flight.next().await) } else { flight.next().now_or_never() };
             if let Some(landed) = landed {
@@ -250,8 +212,10 @@ impl Shipper<'_> {
     async fn stream(&self, line: &Line, mut sent: u64) -> Result<(), Exception> {
         let (mut flight, mut sent_at, mut is_behind) = (Flight::new(line, &self.name), None, true);
         loop {
-            let (advanced, mut due) = (self.shard.advanced.notified(), Instant::now());
-            if flight.has_room() {
+            let (advanced, mut due) =
+                (self.shard.advanced.notified(), sent_at.map_or_else(Instant::now, |at| at + SPACING));
+            let is_early = !is_behind && Instant::now() < due;
+            if flight.has_room() && !is_early {
                 let read = || self.store.feed(sent, &self.rows, SHIPMENT_BYTES);
                 let feed = if is_behind { briefly(read) } else { read() }.map_err(Fault::from)?;
                 self.check(Some(&feed.link))?;
@@ -281,14 +245,17 @@ impl Shipper<'_> {
                 landed = flight.next() => {
                     let (_, goal, Landing { heard, shape, .. }) = landed?;
                     // A partner that knows of a newcomer may have seeded it with less than it has now.
-                    let delivered = self.linkage.includes(shape).then_some(Delivered { stamp: heard, shape: self.linkage.shape });
-                    self.note_contact(|lag| (lag.delivered, lag.seeded_bytes) = (delivered.or(lag.delivered), 0));
+                    if !self.linkage.includes(shape) {
+                        return Err(Exception::invalid("it has a change to the table that this cluster lacks"));
+                    }
+                    let delivered = Some(Delivered { stamp: heard, shape: self.linkage.shape });
+                    self.note_contact(|lag| (lag.delivered, lag.seeded_bytes) = (delivered, 0));
                     if heard < goal {
                         return Ok(());
                     }
                 }
                 () = tokio::task::yield_now(), if has_room && is_behind => {}
-                () = advanced, if has_room => {}
+                () = advanced, if has_room && !is_early => {}
                 () = sleep_until(due), if has_room => {}
             }
         }

@@ -90,6 +90,11 @@ impl Node {
             Some((linkage, partner)) if linkage.is_paused_to(partner) => {
                 return Err(Exception::invalid("the link is paused"));
             }
+            Some((linkage, _)) if call.repairs && !linkage.own().sends() => {
+                return Err(Exception::invalid(
+                    "the target of a one-way link cannot repair its source; ask the source",
+                ));
+            }
             _ => {}
         }
         let rows = Rows { start: call.start.clone(), end: placement.entry.end.clone() };

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use seiwal_door::{answers, meta};
-use seiwal_model::linkage::STANDBY;
+use seiwal_model::linkage::standby_refusal;
 use seiwal_model::outcome::Verdict;
 use seiwal_model::row::Row;
 use seiwal_model::{Mutation, Outcome};
@@ -55,12 +55,7 @@ pub(super) fn conclude(
     match outcome.verdict() {
         Verdict::NoSuchFamily => Err(Class::NoSuchFamily.because(outcome.reason)),
         Verdict::Invalid => Err(Exception::invalid(outcome.reason)),
-        Verdict::Standby => {
-            let table = &route.region.table;
-            Err(Exception::invalid(format!(
-                "{STANDBY} for table {table}, and takes writes only after `seiwal promote`"
-            )))
-        }
+        Verdict::Standby => Err(Exception::invalid(standby_refusal(&route.region.table))),
         Verdict::NotHome => Err(Class::TooBusy.because("the table has just been linked")),
         verdict if outcome.cells.is_empty() => Ok((verdict == Verdict::Applied, Row::default())),
         _ => {

@@ -110,8 +110,14 @@ fn marks_abroad(placement: &Placement, mut token: Token) -> Result<Vec<Mark>, Ex
         return Err(Exception::invalid(format!("the token is from another cluster, {}", first.origin.escape_debug())));
     }
     token.marks.retain_mut(|mark| {
-        mark.rows = mark.rows.as_ref().and_then(|rows| rows.overlap(&placement.entry.rows()));
-        is_heard(mark) && mark.rows.is_some() && linkage.is_some_and(|linkage| linkage.group == mark.group)
+        let (rows, is_same) = (placement.entry.rows(), linkage.is_some_and(|linkage| linkage.group == mark.group));
+        // A mark without a stamp may be for this table all the same, from before it was linked.
+        mark.rows = if is_same {
+            mark.rows.as_ref().and_then(|own| own.overlap(&rows))
+        } else {
+            (mark.stamp == 0).then_some(rows)
+        };
+        is_heard(mark) && mark.rows.is_some()
     });
     Ok(token.marks)
 }

@@ -17,8 +17,7 @@ pub(super) async fn log_map(call: &Call<'_>, name: &TableName) -> Result<LogMap,
     let mut map = LogMap {
         log: config.log.clone(),
         schema: table.schema.clone(),
-        is_disabled: table.disabled
-            || table.schema().linkage.as_ref().is_some_and(|one| one.is_standby() || one.is_joining()),
+        is_disabled: table.disabled,
         targets: Vec::new(),
         zone: table.zone().name(&config.cluster),
         sites: table.zone().sites.clone(),

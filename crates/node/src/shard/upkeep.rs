@@ -68,16 +68,20 @@ async fn flush(shard: &Shard, store: &Arc<Store>) -> Infallible {
     let (mut backlog, mut complaints) = (Backlog { work: Some(0), ..Backlog::unknown() }, Complaints::default());
     // Where it stood a round ago.
     let mut earlier = Progress::default();
+    let mut last_flushed = store.flushed_state().unwrap_or_default();
     loop {
         sleep(ROUND).await;
         shard.poke();
-        let (is_due, progress, store) = (backlog.is_due(shard, 0), *shard.progress.lock(), store.clone());
+        let (is_due, progress, own) = (backlog.is_due(shard, 0), *shard.progress.lock(), store.clone());
         if progress.applied == progress.durable {
             continue;
         }
         // RocksDB flushes by itself too.
-        let flushed = offload(move || if is_due { store.flush() } else { Ok(()) }.and_then(|()| store.flushed_state()));
+        let flushed = offload(move || if is_due { own.flush() } else { Ok(()) }.and_then(|()| own.flushed_state()));
         let result = flushed.await.map_err(Fault::from).map(|state| {
+            if store.is_emptied_between(&std::mem::replace(&mut last_flushed, state.clone()), &state) {
+                shard.compaction_wanted.notify_one();
+            }
             let durable = state.cursor.unwrap_or_default().position;
             let covers = |progress: &&Progress| durable.map(u128::from) >= progress.applied.map(u128::from);
             if let Some(covered) =

@@ -7,6 +7,7 @@ mod crashes;
 mod full_disk;
 mod gateway;
 mod leadership;
+mod links;
 mod lost_log;
 mod retries;
 mod scanners;

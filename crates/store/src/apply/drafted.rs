@@ -26,7 +26,7 @@ impl Drafted<'_> {
     /// Its own entries, for the change feed.
     pub(super) fn change(&self, family: u32, row: &[u8], term: u32) -> Option<RowChange> {
         let last = self.own.last()?.stamp;
-        let mut packed = Packed { last, whole: last, spread: None, entries: self.own.clone() };
+        let mut packed = Packed { last, whole: last, entries: self.own.clone(), ..Packed::default() };
         packed.sort();
         let (row, entries) = (Bytes::copy_from_slice(row), packed.encode().into());
         Some(RowChange { row, family, entries, term, is_conditional: self.is_conditional })
@@ -44,7 +44,7 @@ impl Drafted<'_> {
         let Self { own, imported, repair, .. } = self;
         let last = own.last().filter(|_| imported.is_empty() && repair.is_none()).map_or(at.now, |entry| entry.stamp);
         let entries = if imported.is_empty() { own } else { [own, imported].concat() };
-        let mut operand = Packed { last, whole: at.stable.min(last), spread: None, entries };
+        let mut operand = Packed { last, whole: at.stable.min(last), entries, ..Packed::default() };
         operand.sort();
         let handle = family.handle(db)?;
         if let Some((stamp, base)) = repair {

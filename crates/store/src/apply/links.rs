@@ -150,7 +150,12 @@ fn land<'a>(staged: &mut Staged, draft: &mut Draft<'a>, shipment: &'a Shipment, 
             link.changed = draft.time.0;
         }
         for (&origin, progress) in shipment.progress.iter().filter(|&(&origin, _)| origin != linkage.me) {
-            link.heard.entry(origin).or_default().raise(&taken, progress);
+            let mut progress = progress.clone();
+            if shipment.shape != linkage.shape {
+                // The sender may not know of a newcomer, and so cannot say what every partner has.
+                progress.stretches.iter_mut().for_each(|stretch| stretch.settled = 0);
+            }
+            link.heard.entry(origin).or_default().raise(&taken, &progress);
         }
         if is_seed {
             // This cluster's own writes must come after whatever any partner has folded.

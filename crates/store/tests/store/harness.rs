@@ -9,8 +9,8 @@ use seiwal_model::query::{Query, RowRange};
 use seiwal_model::record::Body;
 use seiwal_model::row::Row;
 use seiwal_model::{
-    Batch, Claim, Cursor, Edit, Family, Mutation, Outcome, Record, Rows, Schema, Settings, Shard, Signal, Step,
-    TableName, envelope,
+    Batch, Claim, Cursor, Edit, Family, Linkage, Mutation, Outcome, Record, Rows, Schema, Settings, Shard, Signal,
+    Step, TableName, envelope,
 };
 pub(crate) use seiwal_reference::{Cell, family};
 use seiwal_store::{Applier, Arrival, Effect, Engine, Scanner, Store, Tier};
@@ -28,6 +28,7 @@ pub(crate) struct Harness {
     /// Each record with the time at which the log took it.
     log: Vec<(Bytes, u64, Effect)>,
     pub(crate) settings: Option<Settings>,
+    pub(crate) linkage: Option<Linkage>,
     pub(crate) clock_ms: u64,
     sequence: u64,
     schema_version: u64,
@@ -60,6 +61,7 @@ impl Harness {
             shard,
             log: Vec::new(),
             settings: None,
+            linkage: None,
             clock_ms: 100 * DAY_MS,
             sequence: 0,
             schema_version: 0,
@@ -84,6 +86,7 @@ impl Harness {
             shard,
             log: Vec::new(),
             settings: self.settings.clone(),
+            linkage: self.linkage.clone(),
             ..*self
         };
         child.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
@@ -130,7 +133,7 @@ impl Harness {
             name,
             families,
             settings: self.settings.clone(),
-            linkage: None,
+            linkage: self.linkage.clone(),
         };
         assert_eq!(self.append(Body::Schema(schema)), Effect::Applied(Vec::new()));
     }

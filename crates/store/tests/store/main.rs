@@ -2,6 +2,7 @@
 
 mod cases;
 mod harness;
+mod links;
 mod outsiders;
 mod property;
 mod split;

@@ -107,13 +107,14 @@ impl Linked {
                     self.tally.lock().truncations += 1;
                 }
                 5..8 => {
-                    let is_forced = dice.rng.bool();
-                    if is_forced {
-                        self.settle().await?;
+                    if dice.rng.bool() {
+                        // One that lacks a change to the table would leave its home no way back but eviction.
+                        if self.settle().await?.1[other].own().sends() {
+                            persist("promote", async || self.steer(other, Verb::ForcePromote, "").await).await?;
+                        }
+                    } else if self.linkage_in(other).await.is_ok_and(|linkage| linkage.own().sends()) {
+                        persist("promote", async || self.steer(other, Verb::Promote, "").await).await?;
                     }
-                    let _ = self.steer(other, if is_forced { Verb::ForcePromote } else { Verb::Promote }, "").await;
-                    // A call that was lost may still be on its way.
-                    sleep(Duration::from_millis(300)).await;
                     let (new, _) = self.settle().await?;
                     self.tally.lock().promotions += usize::from(std::mem::replace(&mut home, new) != new);
                 }

@@ -8,7 +8,7 @@ use seiwal_wire::region::{META_NAME, Region};
 use seiwal_wire::{Exception, pb};
 
 use super::requests::{bytes, key, put, show, table_name};
-use super::{Connection, Scanner};
+use super::{Connection, Scanner, eventually};
 
 /// It has one connection, which ends with the server's process.
 pub(crate) struct Table {
@@ -107,6 +107,20 @@ impl Table {
     pub(crate) fn flush(&self) -> Result<(), Exception> {
         let call = pb::UnaryChange { subject: self.name.encode_to_vec().into(), ..Default::default() };
         Connection::open(self.address, "MasterService").call::<pb::Scalar>("FlushTable", &call).map(drop)
+    }
+
+    /// Returns when every region has been compacted.
+    pub(crate) fn compact(&self) {
+        let mut admin = Connection::open(self.address, "AdminService");
+        for region in self.regions() {
+            admin
+                .call::<pb::Empty>("CompactRegion", &pb::CompactCall { region: region.clone(), major: Some(true) })
+                .unwrap();
+            let call = pb::RegionCall { region };
+            eventually("the compaction is over", || {
+                admin.call::<pb::RegionReply>("GetRegionInfo", &call).unwrap().compaction == Some(0)
+            });
+        }
     }
 
     /// Writes numbered rows, each in a call and so in a record of its own.
