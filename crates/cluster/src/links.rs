@@ -51,8 +51,8 @@ pub fn admit(linkage: &mut Linkage, cluster: &str, servers: Vec<String>, link: L
     if linkage.named(&link.name).is_some() {
         return Err(format!("the link {} leads to another cluster", link.name));
     }
-    let ids = (0..Stamp::MOST_ORIGINS).map(|step| (linkage.last_partner + step) % Stamp::MOST_ORIGINS + 1);
-    let id = { ids }.find(|&id| linkage.partner(id).id == 0);
+    let mut ids = (0..Stamp::MOST_ORIGINS).map(|step| (linkage.last_partner + step) % Stamp::MOST_ORIGINS + 1);
+    let id = ids.find(|&id| linkage.partner(id).id == 0);
     let id = id.ok_or_else(|| format!("at most {} clusters can share a table", Stamp::MOST_ORIGINS))?;
     linkage.partners.push(Partner { id, cluster: cluster.to_owned(), servers, link: Some(link), ..Partner::default() });
     linkage.last_partner = id;

@@ -82,6 +82,12 @@ impl Linkage {
         self.others().filter(|partner| partner.is_member() && self.own().sends())
     }
 
+    /// Those that it has anything to ship to. Even the target of a one-way link passes on the writes of one that is leaving.
+    pub fn addressees(&self) -> impl Iterator<Item = &Partner> {
+        let ships = self.own().sends() || self.origins().any(|origin| !origin.is_member());
+        self.others().filter(move |partner| partner.is_member() && ships)
+    }
+
     /// Those whose writes may yet arrive here.
     pub fn origins(&self) -> impl Iterator<Item = &Partner> {
         self.others().filter(|partner| partner.state() != State::Gone && partner.sends())
@@ -114,9 +120,13 @@ impl Linkage {
         self.own().state() == State::Joining
     }
 
-    /// Whether this cluster refuses writes. A home does so from the moment that it begins to hand over to its standby.
+    /// A home is one from the moment that it begins to hand over to its standby.
     pub fn is_standby(&self) -> bool {
         self.own().mode() == Mode::Failover || (self.is_home() && self.partner(self.heir).mode() == Mode::Failover)
+    }
+
+    pub fn takes_writes(&self) -> bool {
+        !self.is_standby() && !self.is_joining()
     }
 
     /// The target of a one-way link decides for itself, since its writes stay there.

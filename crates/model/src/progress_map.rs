@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::progress::Stretch;
-use crate::{LinkState, Progress, Rows};
+use crate::{LinkState, Progress, Rows, Shipment};
 
 impl Progress {
     /// The same for every row.
@@ -49,6 +49,13 @@ impl Progress {
         let mut stretches: Vec<_> = starts.into_iter().map(stretch).collect();
         stretches.dedup_by_key(|stretch| (stretch.heard, stretch.settled));
         self.stretches = stretches;
+    }
+}
+
+impl Shipment {
+    /// The greatest stamp in its progress.
+    pub fn newest(&self) -> u64 {
+        self.progress.values().flat_map(|progress| &progress.stretches).map(|stretch| stretch.heard).max().unwrap_or(0)
     }
 }
 

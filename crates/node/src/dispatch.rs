@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use seiwal_client::rpc::{Numbering, Ticket};
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Batch, Liveness, Mutation, Role, Rows, ShardCall, ShardReply, TableName};
+use seiwal_model::{Batch, Liveness, Mutation, Outcome, Role, Rows, ShardCall, ShardReply, TableName};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception};
 use tokio::time::{Instant, sleep};
@@ -143,6 +143,16 @@ impl Node {
         };
         ticket.into_iter().for_each(Ticket::settle);
         Ok(outcomes)
+    }
+
+    pub(crate) async fn write_one(
+        &self,
+        placement: &Placement,
+        mutation: Mutation,
+        deadline: Instant,
+    ) -> Result<Outcome, Exception> {
+        let outcome = self.write(placement, vec![mutation], Reach::Owner, deadline).await?.pop();
+        Ok(outcome.ok_or_else(|| Exception::invalid("the mutation has no outcome"))??)
     }
 
     /// Has the shard's owner do something that is safe to repeat.

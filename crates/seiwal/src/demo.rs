@@ -20,7 +20,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::connect::Connect;
-use crate::links;
+use crate::link_reports;
 
 const TABLE: &str = "shop";
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -181,7 +181,10 @@ async fn play(east: &Site, west: &Site, cut: &watch::Sender<bool>) -> Result<()>
     }
     sleep(Duration::from_secs(3)).await;
     say("\n4. East knows how far behind west is: seiwal link list")?;
-    say(format_args!("    {}", links::render(&links::reports(&east.connect()).await?).replace('\n', "\n    ")))?;
+    say(format_args!(
+        "    {}",
+        link_reports::render(&link_reports::reports(&east.connect()).await?).replace('\n', "\n    ")
+    ))?;
 
     cut.send_replace(false);
     let time = converge([east, west]).await?;

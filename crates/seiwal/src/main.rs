@@ -4,6 +4,7 @@ mod connect;
 mod demo;
 mod doors;
 mod gateway;
+mod link_reports;
 mod links;
 mod serve;
 mod settings;

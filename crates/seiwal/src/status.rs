@@ -12,7 +12,7 @@ use seiwal_wire::frame::Payload;
 use serde::Serialize;
 
 use crate::connect::Connect;
-use crate::links;
+use crate::link_reports;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,7 +30,7 @@ struct Cluster {
     lost_site: Option<String>,
     nodes: Vec<Node>,
     shards: Vec<Shard>,
-    links: Vec<links::Report>,
+    links: Vec<link_reports::Report>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +82,7 @@ struct Replica {
 
 pub(crate) async fn run(args: Args) -> Result<()> {
     let mut cluster = describe(&args.connect.call("Status", Payload::default()).await?.decode()?);
-    cluster.links = links::reports(&args.connect).await?;
+    cluster.links = link_reports::reports(&args.connect).await?;
     let text = if args.json { serde_json::to_string_pretty(&cluster)? } else { render(&cluster) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -191,7 +191,7 @@ fn render(cluster: &Cluster) -> String {
         placed.map(|shard| vec![shard.table.clone(), shard.placement.clone(), shard.protection.to_owned()]).collect();
     let placed = (!placed.is_empty()).then(|| table(&["TABLE", "PLACEMENT", "PROTECTION"], placed.into_iter()));
     let outage = cluster.lost_site.iter().map(|site| format!("Site {site} was lost, and has not caught up"));
-    let links = (!cluster.links.is_empty()).then(|| links::render(&cluster.links));
+    let links = (!cluster.links.is_empty()).then(|| link_reports::render(&cluster.links));
     parts
         .into_iter()
         .chain(placed)

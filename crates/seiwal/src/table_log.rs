@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, ensure};
 use seiwal_model::linkage::standby_refusal;
-use seiwal_model::{LogMap, Reject, Rejects, TableName};
+use seiwal_model::{Linkage, LogMap, Reject, Rejects, TableName};
 use seiwal_wire::frame::Payload;
 use serde_json::json;
 
@@ -22,8 +22,7 @@ pub(crate) async fn map(Args { table, connect }: Args) -> Result<()> {
     let map: LogMap = connect.call("LogMap", Payload::of(&TableName::parse(&table))).await?.decode()?;
     let schema = map.schema.unwrap_or_default();
     ensure!(schema.allows_logged(), "table {table} takes logged writes only with seiwal.logged set to true");
-    let is_shut = schema.linkage.as_ref().is_some_and(|linkage| linkage.is_standby() || linkage.is_joining());
-    ensure!(!is_shut, standby_refusal(&schema.table_name()));
+    ensure!(schema.linkage.iter().all(Linkage::takes_writes), standby_refusal(&schema.table_name()));
     ensure!(!map.log.is_empty(), "only its node can append to an embedded log");
     let families: BTreeMap<_, _> =
         schema.families.iter().map(|family| (String::from_utf8_lossy(&family.name), family.id)).collect();

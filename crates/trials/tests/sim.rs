@@ -24,7 +24,8 @@ fn a_seed_replays_its_history() {
 
 #[test]
 fn linked_clusters_end_as_the_model_does() {
-    for seed in 1..=8 {
+    // The last two evict a cluster, some of whose writes have reached only a one-way target.
+    for seed in (1..=6).chain([386, 703]) {
         let tally = sim::run_linked(seed, LENGTH / 2).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         assert!(tally.writes > 200, "seed {seed}: {tally}");
     }

@@ -125,7 +125,7 @@ impl Part {
         if map.is_disabled {
             return Err(Class::TableNotEnabled.because(&self.name).into());
         }
-        if map.schema.linkage.as_ref().is_some_and(|linkage| linkage.is_standby() || linkage.is_joining()) {
+        if map.schema.linkage.as_ref().is_some_and(|linkage| !linkage.takes_writes()) {
             return Err(Error::invalid(seiwal_model::linkage::standby_refusal(&self.name)));
         }
         if map.schema.is_read_only() {

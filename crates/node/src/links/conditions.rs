@@ -160,8 +160,6 @@ impl Node {
             let reason = "this cluster's earlier writes have yet to reach it".to_owned();
             return Ok(Outcome { verdict: Verdict::NotHome.into(), reason, ..Outcome::default() });
         }
-        let outcome =
-            self.write(&*self.placement_at(&name, &mutation.row)?, vec![mutation], Reach::Owner, deadline).await?.pop();
-        Ok(outcome.ok_or_else(|| Exception::invalid("the mutation has no outcome"))??)
+        self.write_one(&*self.placement_at(&name, &mutation.row)?, mutation, deadline).await
     }
 }

@@ -100,9 +100,7 @@ impl Node {
             shard.link.as_ref().is_some_and(|link| link.version >= leaving.left)
                 && shard.lags.values().all(|lag| lag.delivered.unwrap_or_default().shape >= leaving.left)
         };
-        for partner in
-            linkage.partners.iter().filter(|partner| partner.is_member() && partner.sends() && leaving.sends())
-        {
+        for partner in linkage.partners.iter().filter(|partner| partner.is_member() && leaving.sends()) {
             if !self.standings_of(name, linkage, partner).await?.iter().all(is_done) {
                 return Ok(false);
             }

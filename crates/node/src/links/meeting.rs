@@ -23,7 +23,7 @@ impl Node {
     /// Meets a partner now and then, and at once after a change.
     pub(super) async fn court(self: &Arc<Self>, name: &TableName, id: u32) {
         let mut complaints = Complaints::default();
-        while let Ok(linkage) = self.linkage_of(name) {
+        while let Some(linkage) = self.linkage_of(name).ok().filter(|linkage| linkage.partner(id).id == id) {
             let result = async {
                 let reply = self.meet(name, id).await?;
                 if linkage.is_home() {

@@ -4,15 +4,17 @@
 //! own log. Who the partners are is part of the table's schema, which clusters [pass on](meeting) to each other and which
 //! only the table's [home](home) changes.
 
-mod commands;
+mod adding;
 mod conditions;
 mod flight;
 mod home;
 mod line;
 mod meeting;
+mod promotion;
 mod receive;
 mod ship;
 mod standing;
+mod steering;
 mod verify;
 
 use std::collections::BTreeMap;
@@ -49,6 +51,11 @@ enum Duty {
 
 fn not_linked(name: &TableName) -> Exception {
     Exception::invalid(format!("table {name} is not linked"))
+}
+
+/// Changes the linkage of a table whose home this is.
+fn at_home<T>(edit: impl Fn(&mut Linkage) -> Result<T, String>) -> impl Fn(&mut Schema) -> Result<T, String> {
+    move |schema| edit(schema.linkage.as_mut().filter(|linkage| linkage.is_home()).ok_or("its home has just moved")?)
 }
 
 impl Node {

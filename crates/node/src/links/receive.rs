@@ -13,7 +13,6 @@ use seiwal_wire::Exception;
 use tokio::time::Instant;
 
 use crate::Node;
-use crate::dispatch::Reach;
 use crate::routes::Placement;
 
 /// How far another cluster's stamps may be ahead of the clock here. They would move shard time, and so expire cells.
@@ -49,8 +48,7 @@ impl Node {
         mut shipment: Shipment,
         deadline: Instant,
     ) -> Result<Landing, Exception> {
-        let stretches = shipment.progress.values().flat_map(|progress| &progress.stretches);
-        self.check_skew(stretches.map(|stretch| stretch.heard).max().unwrap_or(0))?;
+        self.check_skew(shipment.newest())?;
         let placements = self.routes.load().placements_in(name, &shipment.rows.clone().unwrap_or_default())?;
         let mut shares = vec![Vec::new(); placements.len()];
         for change in std::mem::take(&mut shipment.changes) {
@@ -92,8 +90,7 @@ impl Node {
         errand: Errand,
         deadline: Instant,
     ) -> Result<Outcome, Exception> {
-        let outcome = self.write(placement, vec![errand.into()], Reach::Owner, deadline).await?.pop();
-        match outcome.ok_or_else(|| Exception::invalid("the errand has no outcome"))?? {
+        match self.write_one(placement, errand.into(), deadline).await? {
             outcome if outcome.verdict() == Verdict::Applied => Ok(outcome),
             outcome => Err(Exception::invalid(outcome.reason)),
         }

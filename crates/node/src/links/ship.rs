@@ -55,7 +55,7 @@ impl Node {
         let (Some(shard), Some(linkage)) = (placement.owned(), &placement.schema.linkage) else { return Ok(()) };
         shard.align(Instant::now() + BRIEF).await?;
         let (store, name) = (&shard.store().ok_or_else(not_owner)?, placement.schema.table_name());
-        let shippers = linkage.receivers().filter(|partner| !linkage.is_paused_to(partner)).map(|partner| {
+        let shippers = linkage.addressees().filter(|partner| !linkage.is_paused_to(partner)).map(|partner| {
             Shipper { node: self, shard, store, name: name.clone(), rows: placement.entry.rows(), linkage, partner }
                 .run()
         });
@@ -152,7 +152,8 @@ impl Shipper<'_> {
     async fn session(&self) -> Result<Infallible, Exception> {
         let line = self.node.dial(self.partner).await?;
         loop {
-            let probe = self.shipment(Kind::Changes, [(self.linkage.me, Progress::default())].into());
+            let own = self.linkage.own().sends().then(|| (self.linkage.me, Progress::default()));
+            let probe = self.shipment(Kind::Changes, own.into_iter().collect());
             let landing: Landing = line.call("Ship", &pack(self.name.clone(), &probe)?, Instant::now() + BRIEF).await?;
             match landing.unseeded {
                 Some(start) if self.linkage.is_home() => {
@@ -169,6 +170,12 @@ impl Shipper<'_> {
                         self.linkage.origins().filter(|one| one.state() == State::Leaving && one.left > passed_on)
                     {
                         self.copy(&line, self.rows.clone(), Some(leaving.id)).await?;
+                    }
+                    if !self.linkage.own().sends() {
+                        self.note_contact(|lag| {
+                            lag.delivered = Some(Delivered { stamp: 0, shape: self.linkage.shape })
+                        });
+                        return std::future::pending().await;
                     }
                     self.stream(&line, landing.heard).await?;
                 }

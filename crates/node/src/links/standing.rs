@@ -36,8 +36,8 @@ impl Node {
         mark: &Mark,
         deadline: Instant,
     ) -> Result<Vec<Wait>, Exception> {
-        let origins = placement.schema.linkage.iter().flat_map(Linkage::origins);
-        let Some(partner) = { origins }.find(|partner| partner.cluster == mark.origin && mark.stamp == 0) else {
+        let mut origins = placement.schema.linkage.iter().flat_map(Linkage::origins);
+        let Some(partner) = origins.find(|partner| partner.cluster == mark.origin && mark.stamp == 0) else {
             return Ok(vec![Wait { rows: mark.rows.clone(), stamp: mark.stamp }]);
         };
         let call = StandingsCall { table: placement.schema.name.clone(), is_fresh: true };

@@ -69,7 +69,7 @@ impl Shard {
         let (rows, stored_bytes) = (Some(self.plan().entry.rows()), usage.disk_bytes + usage.memory_bytes);
         let mut standing = Standing { rows, time: state.time, stored_bytes, ..Standing::default() };
         let link = standing.link.insert(state.link.unwrap_or_default());
-        for partner in store.linkage().iter().flat_map(Linkage::receivers) {
+        for partner in store.linkage().iter().flat_map(Linkage::addressees) {
             let mut lag = self.lag(link, partner.id);
             (lag.bytes, lag.oldest) = store.backlog(lag.delivered.unwrap_or_default().stamp)?.unwrap_or_default();
             standing.lags.insert(partner.id, lag);

@@ -155,7 +155,7 @@ impl<'a> Draft<'a> {
     fn decide(&mut self, mutation: &'a Mutation) -> Result<Vec<Edit>, Failure> {
         mutation.check().map_err(invalid)?;
         match self.layout.linkage().filter(|_| self.is_fenced) {
-            Some(linkage) if linkage.is_standby() || linkage.is_joining() => {
+            Some(linkage) if !linkage.takes_writes() => {
                 return Err(Failure::Refused(Verdict::Standby, String::new()));
             }
             Some(linkage) if mutation.condition.is_some() && !linkage.decides_conditions() => {

@@ -159,8 +159,7 @@ fn land<'a>(staged: &mut Staged, draft: &mut Draft<'a>, shipment: &'a Shipment, 
         }
         if is_seed {
             // This cluster's own writes must come after whatever any partner has folded.
-            let stretches = shipment.progress.values().flat_map(|progress| &progress.stretches);
-            draft.advance(Stamp(stretches.map(|stretch| stretch.heard).max().unwrap_or(0)));
+            draft.advance(Stamp(shipment.newest()));
             link.seeded.get_or_insert_default().raise(&taken, &Progress::level(1, 1));
         }
     }
