@@ -176,9 +176,17 @@ impl Server {
         Ok(())
     }
 
-    /// Sends SIGSTOP or SIGCONT.
+    /// Sends SIGSTOP or SIGCONT. Threads run on for a moment after the former, so it waits until all have stopped.
     pub(crate) fn set_frozen(&mut self, is_frozen: bool) -> Result<()> {
-        self.signal(if is_frozen { Signal::STOP } else { Signal::CONT })
+        self.signal(if is_frozen { Signal::STOP } else { Signal::CONT })?;
+        let is_running = |thread: std::fs::DirEntry| {
+            let status = std::fs::read_to_string(thread.path().join("status"));
+            status.is_ok_and(|status| ["R", "S", "D"].iter().any(|state| status.contains(&format!("State:\t{state}"))))
+        };
+        while is_frozen && std::fs::read_dir(format!("/proc/{}/task", self.pid()))?.flatten().any(is_running) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {

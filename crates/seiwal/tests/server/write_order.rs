@@ -24,7 +24,9 @@ fn assert_the_put_shows(send: fn(&mut Table, [pb::Mutation; 2])) {
                 for round in (0..ROUNDS / WRITERS).map(|round| round.to_string()) {
                     send(&mut table, [delete_row(&row), put(&row, "f:q", &round)]);
                     let found = table.get(&row).unwrap();
-                    assert_eq!((value(&found), found.cells[0].timestamp()), (round.as_bytes(), frozen_ms));
+                    assert_eq!(value(&found), round.as_bytes());
+                    // A millisecond has 16,384 stamps, so the last rounds share the next.
+                    assert!((frozen_ms..=frozen_ms + 1).contains(&found.cells[0].timestamp()));
                 }
             });
         }
