@@ -197,8 +197,11 @@ impl Control {
     /// Starts from the catalog's checkpoint if the records that it needs have been trimmed.
     pub(crate) async fn catch_up(&mut self) -> Result<(), Fault> {
         let mut result = self.follower.catch_up().await;
-        if self.follower.is_overtaken
+        let mut tried = None;
+        // Another node may store a newer checkpoint, and trim behind it, just after this one has read the older.
+        while self.follower.is_overtaken
             && let Some(machine) = self.archive.restore().await?
+            && tried.replace(machine.cursor.clone()).is_none_or(|tried| tried != machine.cursor)
         {
             self.follower.machine = machine;
             result = self.follower.catch_up().await;
