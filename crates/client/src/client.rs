@@ -9,13 +9,16 @@ use parking_lot::Mutex;
 use seiwal_model::TableName;
 use tokio::time::Instant;
 
-use crate::cluster::{CONNECT_TIMEOUT, Cluster};
+use crate::cluster::{CONNECT_TIMEOUT, Cluster, Shortcut};
 use crate::composite::Clock;
 use crate::hedge::{Hedger, Kind};
 use crate::part::Part;
+use crate::rpc::Socket;
 use crate::{Admin, Error, Result, Table};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Past this many, tables that are not in use are forgotten.
+const MOST_IDLE_TABLES: usize = 10_000;
 
 /// A connection to a cluster, or a [composite](Builder::cluster) one to several. Clones are cheap, and share their
 /// sockets and what they know of regions.
@@ -57,6 +60,7 @@ pub struct Builder {
     clusters: Vec<String>,
     pub(crate) site: String,
     pub(crate) is_race: bool,
+    pub(crate) shortcut: Option<Shortcut>,
     #[cfg(feature = "logged")]
     pub(crate) log: seiwal_log::Options,
 }
@@ -90,11 +94,29 @@ impl Builder {
         self
     }
 
-    /// Fails if no cluster answers within five seconds.
-    pub async fn connect(self) -> Result<Client> {
+    /// For a node's own doors: reaches the server at `address` through `dial` instead of the network.
+    #[doc(hidden)]
+    pub fn shortcut(self, address: &str, dial: impl Fn() -> Box<dyn Socket> + Send + Sync + 'static) -> Self {
+        Self { shortcut: Some(Shortcut { address: address.to_owned(), dial: Arc::new(dial) }), ..self }
+    }
+
+    /// For a node's own doors: a client that has yet to find out whether its clusters answer.
+    #[doc(hidden)]
+    pub fn unconnected(self) -> Result<Client> {
         let is_composite = self.clusters.len() > 1;
         let cluster = |servers: &String| Cluster::new(servers, &self, is_composite).map(Arc::new);
         let clusters = self.clusters.iter().map(cluster).collect::<Result<Vec<_>>>()?;
+        let (hedger, clock) = (Hedger::new(self.is_race), Clock::default());
+        Ok(Client {
+            shared: Arc::new(Shared { clusters, hedger, clock, tables: Mutex::default() }),
+            timeout: DEFAULT_TIMEOUT,
+        })
+    }
+
+    /// Fails if no cluster answers within five seconds.
+    pub async fn connect(self) -> Result<Client> {
+        let client = self.unconnected()?;
+        let clusters = &client.shared.clusters;
         let deadline = Instant::now() + CONNECT_TIMEOUT;
         let found = join_all(clusters.iter().map(|cluster| cluster.identity(deadline))).await;
         let ids: Vec<_> = found.iter().flatten().map(|identity| &identity.id).collect();
@@ -108,11 +130,7 @@ impl Builder {
                 found.into_iter().find_map(Result::err).ok_or_else(|| Error::invalid("no cluster is given"))?;
             return Err(Error::Unavailable(failure.into_cause()?));
         }
-        let (hedger, clock) = (Hedger::new(self.is_race), Clock::default());
-        Ok(Client {
-            shared: Arc::new(Shared { clusters, hedger, clock, tables: Mutex::default() }),
-            timeout: DEFAULT_TIMEOUT,
-        })
+        Ok(client)
     }
 }
 
@@ -139,7 +157,11 @@ impl Client {
     pub fn table(&self, name: &str) -> Table {
         let name = TableName::parse(name);
         let parts = || self.shared.clusters.iter().map(|cluster| Part::new(cluster, name.clone())).collect();
-        Table::new(self.clone(), self.shared.tables.lock().entry(name.full()).or_insert_with(parts).clone())
+        let mut tables = self.shared.tables.lock();
+        if tables.len() >= MOST_IDLE_TABLES && tables.len() == tables.capacity() {
+            tables.retain(|_, parts| Arc::strong_count(parts) > 1);
+        }
+        Table::new(self.clone(), tables.entry(name.full()).or_insert_with(parts).clone())
     }
 
     /// Creates, changes and lists tables and namespaces.

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::hedge::{Health, Hedger};
 use crate::retry::Failure;
-use crate::rpc::Connection;
+use crate::rpc::{Connection, Socket};
 use crate::{Error, Result};
 
 const DEFAULT_PORT: u16 = 16020;
@@ -41,6 +41,7 @@ pub(crate) struct Cluster {
     /// The addresses given, and then those that the cluster named.
     seeds: Mutex<Arc<[String]>>,
     servers: Mutex<HashMap<String, Arc<Server>>>,
+    shortcut: Option<Shortcut>,
     identity: OnceCell<Identity>,
     #[cfg(feature = "logged")]
     pub(crate) log: OnceCell<Arc<dyn seiwal_log::Log>>,
@@ -55,11 +56,27 @@ pub(crate) struct Identity {
     round_trip: Duration,
 }
 
+type Dial = Arc<dyn Fn() -> Box<dyn Socket> + Send + Sync>;
+
+/// The way to a server in this process.
+#[derive(Clone)]
+pub(crate) struct Shortcut {
+    pub(crate) address: String,
+    pub(crate) dial: Dial,
+}
+
+impl std::fmt::Debug for Shortcut {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.address)
+    }
+}
+
 type Link = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
 pub(crate) struct Server {
     pub(crate) address: String,
     pub(crate) health: Health,
+    dial: Option<Dial>,
     /// By service.
     links: Mutex<Vec<(&'static str, Link)>>,
 }
@@ -83,6 +100,7 @@ impl Cluster {
             hedger: Hedger::new(settings.is_race),
             seeds: Mutex::new(servers.split(',').map(|server| with_port(server.trim())).collect::<Result<_>>()?),
             servers: Mutex::default(),
+            shortcut: settings.shortcut.clone(),
             identity: OnceCell::new(),
             #[cfg(feature = "logged")]
             log: OnceCell::new(),
@@ -151,8 +169,10 @@ impl Cluster {
     }
 
     pub(crate) fn server(&self, address: &str) -> Arc<Server> {
-        let new =
-            || Arc::new(Server { address: address.to_owned(), health: Health::default(), links: Mutex::default() });
+        let new = || {
+            let dial = self.shortcut.as_ref().filter(|to| to.address == address).map(|to| to.dial.clone());
+            Arc::new(Server { address: address.to_owned(), health: Health::default(), dial, links: Mutex::default() })
+        };
         self.servers.lock().entry(address.to_owned()).or_insert_with(new).clone()
     }
 }
@@ -189,6 +209,9 @@ impl Server {
         let mut link = link.lock().await;
         if let Some(connection) = link.as_ref().filter(|connection| !connection.is_closed()) {
             return Ok(connection.clone());
+        }
+        if let Some(dial) = &self.dial {
+            return Ok(link.insert(Arc::new(Connection::new(dial(), service, true))).clone());
         }
         // The port follows the last colon, whether or not an IPv6 address has brackets.
         let (host, port) = self.address.rsplit_once(':').unwrap_or_default();

@@ -62,6 +62,7 @@ mod mutation;
 #[allow(missing_docs)]
 mod pages;
 mod part;
+mod raw;
 mod read;
 mod regions;
 mod retry;

@@ -43,7 +43,7 @@ pub(crate) struct Location {
 
 /// In the order of their keys. While HBase moves or splits a region, there may be a hole.
 #[derive(Default)]
-pub(crate) struct Map(Vec<Arc<Location>>);
+pub(crate) struct Map(pub(crate) Vec<Arc<Location>>);
 
 impl Map {
     pub(crate) fn holding(&self, row: &[u8]) -> Result<&Arc<Location>, Failure> {
@@ -130,7 +130,7 @@ impl Part {
         self.cluster.hedger.run(kind, candidates, attempt, is_final).await
     }
 
-    async fn load_map(&self, limit: Instant) -> Result<Arc<Map>, Failure> {
+    pub(crate) async fn load_map(&self, limit: Instant) -> Result<Arc<Map>, Failure> {
         let rows = self.read_meta(limit).await.map_err(Failure::before_sending)?;
         let old = self.regions.known.lock().0.clone();
         let map = Arc::new(self.parse(&rows, &old)?);

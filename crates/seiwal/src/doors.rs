@@ -22,7 +22,7 @@ pub(crate) struct Open {
     zookeeper: TcpListener,
 }
 
-async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+pub(crate) async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (see --bind and --{flag})"))
 }
 

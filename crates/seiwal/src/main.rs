@@ -1,5 +1,6 @@
 //! The `seiwal` command.
 
+mod bridges;
 mod connect;
 mod demo;
 mod doors;

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures_util::future::OptionFuture;
 use seiwal_checkpoints::Checkpoints;
 use seiwal_log::{EmbeddedLog, Log};
 use seiwal_node::{DataDir, Node, RealWorld, Surroundings};
+use tokio::task::JoinSet;
 
+use crate::bridges::Bridges;
 use crate::settings::{Flags, Settings};
 
 async fn open(settings: &Settings) -> Result<(DataDir, Surroundings)> {
@@ -24,12 +27,19 @@ pub(crate) async fn serve(flags: Flags) -> Result<()> {
     let mut settings = flags.resolve()?;
     let (dir, surroundings) = open(&settings).await?;
     let doors = settings.doors.open().await?;
+    let bridges = OptionFuture::from(settings.bridges.map(Bridges::open)).await.transpose()?;
     settings.node.port = doors.port;
-    let node = Node::start(settings.node, dir, surroundings).await?;
+    let node = Node::start(settings.node.clone(), dir, surroundings).await?;
 
+    let mut greeting = format!("Seiwal {} keeps its data in {}", env!("CARGO_PKG_VERSION"), settings.data.display());
+    let mut serving = JoinSet::new();
+    if let Some(bridges) = bridges {
+        greeting = format!("{greeting}\n{}", bridges.describe(&doors.host)?);
+        serving.spawn(bridges.serve(node.clone(), &settings.node)?);
+    }
     let (rpc, zookeeper, stopping) = doors.run(async {
         node.recovered().await;
-        format!("Seiwal {} keeps its data in {}", env!("CARGO_PKG_VERSION"), settings.data.display())
+        greeting
     })?;
     let leave = async {
         stopping.await;
@@ -40,6 +50,7 @@ pub(crate) async fn serve(flags: Flags) -> Result<()> {
         () = leave => Ok(()),
         fault = node.displaced() => Err(fault.into()),
     };
+    serving.shutdown().await;
     node.stop().await;
     result
 }

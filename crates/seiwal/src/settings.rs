@@ -10,6 +10,7 @@ use clap::Args;
 use seiwal_node::Config;
 use serde::Deserialize;
 
+use crate::bridges::Bridges;
 use crate::doors::Doors;
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
@@ -58,6 +59,18 @@ pub(crate) struct Flags {
     /// The port for the ZooKeeper view [default: 2181]
     #[arg(long, env = "SEIWAL_ZOOKEEPER_PORT", value_name = "PORT")]
     zookeeper_port: Option<u16>,
+    /// The port for Thrift 1 [default: 9090]
+    #[arg(long, env = "SEIWAL_THRIFT_PORT", value_name = "PORT")]
+    thrift_port: Option<u16>,
+    /// The port for Thrift 2 [default: 9091]
+    #[arg(long, env = "SEIWAL_THRIFT2_PORT", value_name = "PORT")]
+    thrift2_port: Option<u16>,
+    /// The port for REST [default: 8080]
+    #[arg(long, env = "SEIWAL_REST_PORT", value_name = "PORT")]
+    rest_port: Option<u16>,
+    /// Serve neither Thrift nor REST
+    #[arg(long, env = "SEIWAL_RPC_ONLY", num_args = 0, default_missing_value = "true")]
+    rpc_only: Option<bool>,
     /// The budget for the block cache, write buffers and open replicas, such as 2GiB [default: a quarter of the machine's]
     #[arg(long, env = "SEIWAL_MEMORY", value_name = "SIZE")]
     memory: Option<String>,
@@ -76,6 +89,7 @@ pub(crate) struct Flags {
 pub(crate) struct Settings {
     pub(crate) data: PathBuf,
     pub(crate) doors: Doors,
+    pub(crate) bridges: Option<Bridges>,
     pub(crate) node: Config,
     pub(crate) log: seiwal_log::Options,
 }
@@ -96,6 +110,12 @@ impl Flags {
             self.port.or(file.port),
             self.zookeeper_port.or(file.zookeeper_port),
         )?;
+        let at = |port: Option<u16>, default| (doors.rpc.ip(), port.unwrap_or(default)).into();
+        let bridges = (self.rpc_only.or(file.rpc_only) != Some(true)).then(|| Bridges {
+            thrift: at(self.thrift_port.or(file.thrift_port), 9090),
+            thrift2: at(self.thrift2_port.or(file.thrift2_port), 9091),
+            rest: at(self.rest_port.or(file.rest_port), 8080),
+        });
         let log = log_url(self.log.or(file.log).as_deref().unwrap_or("embedded"))?;
         let node = Config {
             log,
@@ -112,7 +132,13 @@ impl Flags {
         let (token_file, ca_file) =
             (self.log_token_file.or(file.log_token_file), self.log_ca_file.or(file.log_ca_file));
         let log = seiwal_log::Options { site: node.site.clone(), token_file, ca_file };
-        Ok(Settings { log, data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()), doors, node })
+        Ok(Settings {
+            log,
+            data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()),
+            doors,
+            bridges,
+            node,
+        })
     }
 }
 

@@ -25,13 +25,20 @@ pub struct JavaClient {
 impl JavaClient {
     /// Compiles every `.java` file under `folder`, unless the same sources have been compiled before.
     pub fn compile(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = folder.as_ref();
+        Self::compile_against(folder.as_ref(), maven::CLIENT.class_path()?)
+    }
+
+    /// The same against the jars of [`Tools`](crate::Tools), which have HBase's Thrift and REST clients.
+    pub fn compile_with_tools(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::compile_against(folder.as_ref(), maven::TOOLS.class_path()?)
+    }
+
+    fn compile_against(folder: &Path, jars: String) -> Result<Self> {
         let mut sources = BTreeMap::new();
         read_sources(folder, Path::new(""), &mut sources)
             .with_context(|| format!("cannot read {}", folder.display()))?;
         ensure!(!sources.is_empty(), "no .java files in {}", folder.display());
 
-        let jars = maven::CLIENT.class_path()?;
         let classes = cache::entry("classes", (&sources, &jars, JAVAC_FLAGS), |classes| {
             let mut javac = Command::new("javac");
             javac.current_dir(folder).args(JAVAC_FLAGS).args(["-J-XX:TieredStopAtLevel=1", "-cp", &jars]);

@@ -41,7 +41,16 @@ impl Home {
     }
 
     pub(crate) fn java(&self, heap: &str, args: &[&str]) -> Command {
-        let mut command = jvm::java(self.tuning, &self.class_path);
+        self.java_with(&self.class_path, heap, args)
+    }
+
+    /// Runs a class of HBase's gateways and tools, with this directory's settings.
+    pub(crate) fn tool(&self, heap: &str, args: &[&str]) -> Result<Command> {
+        Ok(self.java_with(&format!("{}/conf:{}", self.path().display(), maven::TOOLS.class_path()?), heap, args))
+    }
+
+    fn java_with(&self, class_path: &str, heap: &str, args: &[&str]) -> Command {
+        let mut command = jvm::java(self.tuning, class_path);
         command.current_dir(self.path()).args(&self.flags).arg(format!("-Xmx{heap}"));
         command.arg(format!("-Djava.io.tmpdir={}", self.path().display())).args(args);
         self.host.as_ref().map(|host| host.wrap(&command)).unwrap_or(command)

@@ -23,6 +23,7 @@ mod process;
 mod pulsar;
 mod s3;
 mod seiwal;
+mod tools;
 mod usage;
 
 pub use client::JavaClient;
@@ -39,4 +40,5 @@ pub use process::{run, tail};
 pub use pulsar::{Pulsar, PulsarOptions};
 pub use s3::S3;
 pub use seiwal::{Seiwal, SeiwalOptions};
+pub use tools::{GatewayKind, StockGateway, Tools};
 pub use usage::Usage;

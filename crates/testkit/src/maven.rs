@@ -15,6 +15,7 @@ pub(crate) struct Artifacts {
 
 pub(crate) const CLIENT: Artifacts = Artifacts { name: "client", pom: include_str!("../peers/client.pom.xml") };
 pub(crate) const HBASE: Artifacts = Artifacts { name: "hbase", pom: include_str!("../peers/hbase.pom.xml") };
+pub(crate) const TOOLS: Artifacts = Artifacts { name: "tools", pom: include_str!("../peers/tools.pom.xml") };
 pub(crate) const KAFKA: Artifacts = Artifacts { name: "kafka", pom: include_str!("../peers/kafka.pom.xml") };
 pub(crate) const PULSAR: Artifacts = Artifacts { name: "pulsar", pom: include_str!("../peers/pulsar.pom.xml") };
 

@@ -157,6 +157,18 @@ impl Seiwal {
         SocketAddrV4::new(self.launcher.address.value, RPC_PORT)
     }
 
+    pub fn thrift_address(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.launcher.address.value, 9090)
+    }
+
+    pub fn thrift2_address(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.launcher.address.value, 9091)
+    }
+
+    pub fn rest_address(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.launcher.address.value, 8080)
+    }
+
     pub fn data_dir(&self) -> &Path {
         &self.launcher.data
     }

@@ -11,7 +11,7 @@ use tempfile::{TempDir, tempdir};
 use crate::support::{BINARY, Backend, Log, Scanner, Table, assert_names, failure_of, seiwal};
 
 const FILE: &str = "seiwal.toml";
-const ANY_PORTS: [&str; 2] = ["--port=0", "--zookeeper-port=0"];
+const ANY_PORTS: [&str; 3] = ["--port=0", "--zookeeper-port=0", "--rpc-only"];
 
 fn directory_with(file: impl AsRef<[u8]>) -> TempDir {
     let dir = tempdir().unwrap();

@@ -37,6 +37,8 @@ fn a_port_in_use_is_named_with_its_flag() {
     assert_names(message, &[&rig.node.rpc_address().to_string(), "--port", "in use"]);
     let message = failure_of(serve(&rig, data.path()).arg("--port=0"));
     assert_names(message, &[&rig.node.quorum(), "--zookeeper-port", "in use"]);
+    let message = failure_of(serve(&rig, data.path()).args(["--port=0", "--zookeeper-port=0"]));
+    assert_names(message, &[&rig.node.thrift_address().to_string(), "--thrift-port", "in use"]);
     table.fill(0..10);
     table.assert_holds(0..10);
 }

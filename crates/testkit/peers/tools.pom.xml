@@ -1,0 +1,22 @@
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>seiwal.peers</groupId>
+  <artifactId>tools</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <!-- HBase's gateways and tools. 2.6.1 is the newest version at which all of them resolve. -->
+  <dependencies>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-client</artifactId><version>2.6.1-hadoop3</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-common</artifactId><version>2.6.1-hadoop3</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-server</artifactId><version>2.6.1-hadoop3</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-mapreduce</artifactId><version>2.6.1-hadoop3</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-testing-util</artifactId><version>2.6.1-hadoop3</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-mapreduce</artifactId><version>2.6.1-hadoop3</version><classifier>tests</classifier></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-it</artifactId><version>2.6.1-hadoop3</version><classifier>tests</classifier></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-thrift</artifactId><version>2.6.1</version></dependency>
+    <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-rest</artifactId><version>2.6.1</version></dependency>
+    <!-- LoadTestTool sets log levels through Log4j 2. -->
+    <dependency><groupId>org.apache.logging.log4j</groupId><artifactId>log4j-core</artifactId><version>2.17.2</version></dependency>
+    <dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.13.2</version></dependency>
+  </dependencies>
+</project>
