@@ -60,6 +60,7 @@ pub struct Builder {
     clusters: Vec<String>,
     pub(crate) site: String,
     pub(crate) is_race: bool,
+    pub(crate) wants_tags: bool,
     pub(crate) shortcut: Option<Shortcut>,
     #[cfg(feature = "logged")]
     pub(crate) log: seiwal_log::Options,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use prost::Message;
+use seiwal_wire::cells::{KEY_VALUE_CODEC, TAGGED_CODEC};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb;
 use tokio::net::TcpStream;
@@ -42,6 +43,7 @@ pub(crate) struct Cluster {
     seeds: Mutex<Arc<[String]>>,
     servers: Mutex<HashMap<String, Arc<Server>>>,
     shortcut: Option<Shortcut>,
+    codec: &'static str,
     identity: OnceCell<Identity>,
     #[cfg(feature = "logged")]
     pub(crate) log: OnceCell<Arc<dyn seiwal_log::Log>>,
@@ -77,6 +79,7 @@ pub(crate) struct Server {
     pub(crate) address: String,
     pub(crate) health: Health,
     dial: Option<Dial>,
+    codec: &'static str,
     /// By service.
     links: Mutex<Vec<(&'static str, Link)>>,
 }
@@ -101,6 +104,7 @@ impl Cluster {
             seeds: Mutex::new(servers.split(',').map(|server| with_port(server.trim())).collect::<Result<_>>()?),
             servers: Mutex::default(),
             shortcut: settings.shortcut.clone(),
+            codec: if settings.wants_tags { TAGGED_CODEC } else { KEY_VALUE_CODEC },
             identity: OnceCell::new(),
             #[cfg(feature = "logged")]
             log: OnceCell::new(),
@@ -171,7 +175,13 @@ impl Cluster {
     pub(crate) fn server(&self, address: &str) -> Arc<Server> {
         let new = || {
             let dial = self.shortcut.as_ref().filter(|to| to.address == address).map(|to| to.dial.clone());
-            Arc::new(Server { address: address.to_owned(), health: Health::default(), dial, links: Mutex::default() })
+            Arc::new(Server {
+                address: address.to_owned(),
+                health: Health::default(),
+                dial,
+                codec: self.codec,
+                links: Mutex::default(),
+            })
         };
         self.servers.lock().entry(address.to_owned()).or_insert_with(new).clone()
     }
@@ -217,6 +227,6 @@ impl Server {
         let (host, port) = self.address.rsplit_once(':').unwrap_or_default();
         let socket = TcpStream::connect((host.trim_matches(['[', ']']), port.parse().unwrap_or(DEFAULT_PORT))).await?;
         socket.set_nodelay(true)?;
-        Ok(link.insert(Arc::new(Connection::new(socket, service, true))).clone())
+        Ok(link.insert(Arc::new(Connection::with_codec(socket, service, Some(self.codec)))).clone())
     }
 }

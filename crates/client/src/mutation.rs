@@ -8,7 +8,7 @@ use seiwal_wire::pb;
 use seiwal_wire::pb::mutation::{Kind, Value};
 
 use crate::composite::is_latest;
-use crate::{Comparator, Error, Relation, Result, owned};
+use crate::{Comparator, Error, Filter, Relation, Result, owned};
 
 // The scope of a delete.
 pub(crate) const VERSION: i32 = 0;
@@ -138,7 +138,7 @@ impl Append {
     }
 }
 
-/// A test of one column's newest value, in the row that is to be written.
+/// A test of the row that is to be written.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Condition(pb::Condition);
@@ -160,6 +160,11 @@ impl Condition {
             comparator: Some(Comparator::binary(operand).0),
             ..Default::default()
         })
+    }
+
+    /// Holds if the filter leaves any cell of the row.
+    pub fn passes(filter: Filter) -> Self {
+        Self(pb::Condition { filter: Some(filter.0), ..Default::default() })
     }
 
     /// Holds if the column has this value.

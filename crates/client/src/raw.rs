@@ -1,11 +1,32 @@
 //! Calls in HBase's own messages, for the doors and commands that are built on this client.
 
+use bytes::Bytes;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb;
 use seiwal_wire::region::Region;
 
 use crate::retry::{Attempts, Failure};
-use crate::{Filter, Result, Rows, Table};
+use crate::{Builder, Client, Error, Filter, Result, Rows, Table};
+
+#[doc(hidden)]
+impl Builder {
+    /// Asks HBase for the cells' tags, which raw pages then have.
+    pub fn with_tags(mut self) -> Self {
+        self.wants_tags = true;
+        self
+    }
+}
+
+#[doc(hidden)]
+impl Client {
+    /// The first cluster's id, and whether it is Seiwal.
+    pub async fn raw_identity(&self) -> Result<(String, bool)> {
+        match self.shared.clusters[0].identity(self.deadline()).await {
+            Ok(identity) => Ok((identity.id.clone(), identity.is_seiwal)),
+            Err(failure) => Err(Error::Unavailable(failure.into_cause()?)),
+        }
+    }
+}
 
 #[doc(hidden)]
 impl Filter {
@@ -25,7 +46,7 @@ impl Table {
     pub async fn raw_regions(&self) -> Result<Vec<(Region, String)>> {
         let (part, mut attempts) = (&self.parts[0], Attempts::new(self.client.deadline()));
         loop {
-            match part.load_map(attempts.limit()).await {
+            match part.whole_regions(attempts.limit()).await {
                 Ok(map) => {
                     return Ok(map
                         .0
@@ -38,13 +59,34 @@ impl Table {
         }
     }
 
+    /// Has Seiwal store cells as HBase's replication would. They go to the server of `row`, which passes on the rest.
+    pub async fn raw_replicate(&self, row: &[u8], count: u32, cells: Bytes) -> Result<()> {
+        let (part, mut attempts) = (&self.parts[0], Attempts::new(self.client.deadline()));
+        let key = pb::replicate_call::Key { table: part.name.to_string(), ..Default::default() };
+        let entry = pb::replicate_call::Entry { key, inline_cells: Vec::new(), cells_in_block: Some(count) };
+        let payload = Payload { cells, ..Payload::of(&pb::ReplicateCall { entries: vec![entry] }) };
+        loop {
+            let limit = attempts.limit();
+            let send = async {
+                let map = part.map(false, limit).await?;
+                let server = &map.holding(row)?.replicas[0].server;
+                let sent = server.call("AdminService", "ReplicateWALEntry", payload.clone(), limit).await;
+                sent.inspect_err(|_| part.regions.distrust(&map))
+            };
+            match send.await {
+                Ok(_) => return Ok(()),
+                Err(failure) => attempts.after(failure).await?,
+            }
+        }
+    }
+
     /// Starts a compaction of each region for which `is_meant` holds.
     pub async fn raw_compact(&self, is_major: bool, is_meant: impl Fn(&Region) -> bool) -> Result<()> {
         let (part, mut attempts) = (&self.parts[0], Attempts::new(self.client.deadline()));
         loop {
             let limit = attempts.limit();
             let compact_all = async {
-                for location in part.load_map(limit).await?.0.iter().filter(|one| is_meant(&one.region)) {
+                for location in part.whole_regions(limit).await?.0.iter().filter(|one| is_meant(&one.region)) {
                     let owner = &location.replicas[0];
                     let call = pb::CompactCall { region: owner.name.clone(), major: Some(is_major) };
                     owner.server.call("AdminService", "CompactRegion", Payload::of(&call), limit).await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prost::Message;
 use seiwal_model::Replicas;
-use seiwal_wire::region::{META_NAME, REPLICAS_COLUMN, Region, replica_suffix, without_magic};
+use seiwal_wire::region::{BY_SHARD, META_NAME, REPLICAS_COLUMN, Region, replica_suffix, without_magic};
 use seiwal_wire::{Class, Exception, pb};
 use tokio::time::{Instant, timeout_at};
 
@@ -130,21 +130,26 @@ impl Part {
         self.cluster.hedger.run(kind, candidates, attempt, is_final).await
     }
 
-    pub(crate) async fn load_map(&self, limit: Instant) -> Result<Arc<Map>, Failure> {
-        let rows = self.read_meta(limit).await.map_err(Failure::before_sending)?;
+    /// The regions as other clients see them. Calls go by shard instead, since each has its own sequence numbers.
+    pub(crate) async fn whole_regions(&self, limit: Instant) -> Result<Map, Failure> {
+        Ok(self.parse(&self.read_meta(Vec::new(), limit).await?, &Map::default())?)
+    }
+
+    async fn load_map(&self, limit: Instant) -> Result<Arc<Map>, Failure> {
+        let rows = self.read_meta(vec![pb::Named::new(BY_SHARD, "")], limit).await.map_err(Failure::before_sending)?;
         let old = self.regions.known.lock().0.clone();
         let map = Arc::new(self.parse(&rows, &old)?);
         *self.regions.known.lock() = (map.clone(), true);
         Ok(map)
     }
 
-    async fn read_meta(&self, limit: Instant) -> Result<Vec<Row>, Failure> {
+    async fn read_meta(&self, attributes: Vec<pb::Named>, limit: Instant) -> Result<Vec<Row>, Failure> {
         let found: pb::MetaLocations = self.cluster.registry("GetMetaRegionLocations", limit).await?;
         let primary = found.locations.iter().filter(|location| location.region.replica() == 0);
         let address = primary.filter_map(|location| location.server.as_ref()).next().ok_or_else(hole)?.address();
         // The table's own row sorts before those of its regions, and a name with a space after all.
         let (start, stop) = (self.name.to_string().into(), format!("{} ,,", self.name).into());
-        let scan = pb::Scan { start: Some(start), stop: Some(stop), ..Default::default() };
+        let scan = pb::Scan { start: Some(start), stop: Some(stop), attributes, ..Default::default() };
         let mut cursor = Cursor::new(self.cluster.server(&address), pb::RegionRef::named(META_NAME), scan);
         let (mut assembly, mut rows) = (Assembly::default(), Vec::new());
         while !cursor.is_done() {

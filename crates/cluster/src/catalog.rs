@@ -12,7 +12,7 @@ use seiwal_model::{
     Schema, Settings, Shard, Table, TableName, TruncateTable, Zone, limits, printable,
 };
 
-use crate::{links, members, placement, shards, sites};
+use crate::{links, members, placement, regions, shards, sites};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
@@ -50,7 +50,7 @@ pub fn apply(catalog: &mut Catalog, change: &Change, clock_ms: u64) -> Result<u6
 }
 
 fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
-    let version = catalog.version + 1;
+    let (version, clock) = (catalog.version + 1, catalog.clock);
     match action {
         Action::Found(founded) if catalog.cluster_id.is_empty() => *catalog = founded.clone(),
         Action::Found(_) => return Err(Kind::Constraint.because("the cluster has been founded already")),
@@ -99,6 +99,16 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
         Action::Move(order) => shards::move_to(catalog, order)?,
         Action::Balance(_) => placement::balance(catalog),
         Action::SwitchBalancer(is_on) => catalog.is_balancer_off = !is_on,
+        Action::SwitchSplits(is_on) => catalog.are_splits_off = !is_on,
+        Action::SwitchMerges(is_on) => catalog.are_merges_off = !is_on,
+        Action::Merge(_) if catalog.are_merges_off => return Err(Kind::Invalid.because("merges are switched off")),
+        Action::Merge(order) => {
+            regions::merge(table_mut(catalog, &order.table.clone().unwrap_or_default())?.0, &order.regions, clock)?;
+        }
+        Action::Divide(order) => {
+            let table = table_mut(catalog, &order.table.clone().unwrap_or_default())?.0;
+            regions::divide(table, order.regions.first().unwrap_or(&Region::default()), clock)?;
+        }
         Action::Stretch(zone) => catalog.sites.clone_from(&zone.sites),
         Action::SetOutage(outage) => sites::set_outage(catalog, outage)?,
         Action::EndOutage(site) => sites::end_outage(catalog, site)?,

@@ -6,5 +6,6 @@ pub mod links;
 mod members;
 pub mod ownership;
 mod placement;
+mod regions;
 mod shards;
 pub mod sites;

@@ -3,7 +3,7 @@
 use seiwal_model::refusal::Kind;
 use seiwal_model::{Catalog, Move, Refusal, Region, Shard, Table, limits, printable};
 
-use crate::placement;
+use crate::{placement, regions};
 
 /// Gives each of a new table's shards an equal run of its regions.
 pub(crate) fn deal(shards: &[Shard], regions: &[Region], born: u64) -> Result<Vec<Shard>, Refusal> {
@@ -67,11 +67,7 @@ pub(crate) fn finish_split(catalog: &mut Catalog, id: u64) -> Result<(), Refusal
     let (table, at) = find(catalog, id)?;
     let children = std::mem::take(&mut table.shards[at].children);
     let key = children.last().ok_or_else(|| Kind::Invalid.because("no split has begun"))?.start.clone();
-    if let Err(after) = table.regions.binary_search_by(|region| region.start.cmp(&key)) {
-        let id = clock.max(table.regions[after - 1].id + 1);
-        table.regions[after - 1].id = id;
-        table.regions.insert(after, Region { start: key, id });
-    }
+    regions::start_at(table, key, clock);
     let parent = table.shards[at].clone();
     let bear = |child| Shard { parent: id, replicas: parent.replicas.clone(), born, ..child };
     table.shards.splice(at..=at, children.into_iter().map(bear));

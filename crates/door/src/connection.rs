@@ -12,7 +12,8 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use prost::Message;
 use seiwal_model::printable;
-use seiwal_wire::cells::KEY_VALUE_CODEC;
+use seiwal_wire::cells::{KEY_VALUE_CODEC, TAGGED_CODEC};
+use seiwal_wire::compression::Compressor;
 use seiwal_wire::frame::{self, NO_CALL, PREAMBLE, Payload};
 use seiwal_wire::{Class, Exception, PEER_SERVICE, pb};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -82,15 +83,35 @@ pub async fn serve_rpc(host: Arc<impl Host>, socket: impl AsyncRead + AsyncWrite
     }
 }
 
-async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, request: Request) -> Reply {
+async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, mut request: Request) -> Reply {
     if host.gate().is_closed.load(Ordering::Relaxed) {
         return Err(Class::ServerStopped.because("the server is stopping"));
     }
     if request.caller.service == Service::Registry {
-        registry::answer(&**host, &request)
-    } else {
-        host.answer(session, request).await
+        return registry::answer(&**host, &request);
     }
+    let compressor = request.caller.compressor;
+    if let Some(compressor) = compressor {
+        recode(&mut request.payload.cells, move |block| compressor.expand(block)).await?;
+    }
+    let mut reply = host.answer(session, request).await?;
+    if let Some(compressor) = compressor {
+        recode(&mut reply.cells, move |block| Ok(compressor.compress(block))).await?;
+    }
+    Ok(reply)
+}
+
+/// A block that is not small is compressed or expanded on another thread.
+async fn recode(
+    block: &mut Bytes,
+    work: impl FnOnce(&[u8]) -> Result<Bytes, Exception> + Send + 'static,
+) -> Result<(), Exception> {
+    *block = match std::mem::take(block) {
+        empty if empty.is_empty() => empty,
+        small if small.len() < BUFFER_BYTES => work(&small)?,
+        large => tokio::task::spawn_blocking(move || work(&large)).await.map_err(Exception::invalid)??,
+    };
+    Ok(())
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
@@ -246,11 +267,15 @@ fn parse_hello(frame: Bytes) -> Result<Caller, String> {
         PEER_SERVICE => Service::Peer,
         other => return refuse("service", other),
     };
+    let compressor = Compressor::named(hello.compressor());
     match (hello.codec(), hello.compressor()) {
-        (codec @ ("" | KEY_VALUE_CODEC), "") => {
-            Ok(Caller { service, uses_cell_blocks: !codec.is_empty(), has_version: hello.version.is_some() })
-        }
-        (codec, "") => refuse("cell codec", codec),
-        (_, compressor) => refuse("cell block compressor", compressor),
+        (_, name) if compressor.is_none() && !name.is_empty() => refuse("cell block compressor", name),
+        (codec @ ("" | KEY_VALUE_CODEC | TAGGED_CODEC), _) => Ok(Caller {
+            service,
+            uses_cell_blocks: !codec.is_empty(),
+            compressor,
+            has_version: hello.version.is_some(),
+        }),
+        (codec, _) => refuse("cell codec", codec),
     }
 }

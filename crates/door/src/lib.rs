@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use seiwal_model::printable;
+use seiwal_wire::compression::Compressor;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
 use tokio::net::{TcpListener, TcpStream};
@@ -59,6 +60,7 @@ pub enum Service {
 pub struct Caller {
     pub service: Service,
     pub uses_cell_blocks: bool,
+    pub compressor: Option<Compressor>,
     /// Clients that give no version know fewer exceptions.
     pub has_version: bool,
 }

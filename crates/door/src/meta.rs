@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
+use seiwal_model::edit::Kind;
 use seiwal_model::page::{End, Limits, Pager, Sink, Source};
 use seiwal_model::query::{self, Matcher, Next, Query};
 use seiwal_model::row::Row;
@@ -79,7 +80,9 @@ impl MetaRow {
         let mut cells: Vec<_> = self.cells.iter().chain(&located).collect();
         cells.sort_unstable();
         for (qualifier, value) in cells {
-            if matcher.column(qualifier.as_bytes(), [(TIMESTAMP, &value[..])].into_iter(), row)? == Next::Family {
+            if matcher.column(qualifier.as_bytes(), [(TIMESTAMP, Kind::Put, &value[..])].into_iter(), row)?
+                == Next::Family
+            {
                 break;
             }
         }
@@ -169,7 +172,7 @@ struct Rows {
 impl Source for Rows {
     type Error = query::Error;
 
-    fn advance(&mut self, row: &mut Row) -> Result<bool, query::Error> {
+    fn advance(&mut self, row: &mut Row, _hint: Option<&[u8]>) -> Result<bool, query::Error> {
         let Some(next) = (if self.reversed { self.left.next_back() } else { self.left.next() }) else {
             return Ok(false);
         };

@@ -7,6 +7,8 @@ use seiwal_model::page::{End, Limits, Sink};
 use seiwal_model::row::Row;
 use seiwal_wire::cells::{self, Results};
 use seiwal_wire::frame::Payload;
+use seiwal_wire::pb::scan_reply::Counts;
+use seiwal_wire::pb::scan_reply::counts::Count;
 use seiwal_wire::{Class, Exception, pb};
 use tokio::time::Instant;
 
@@ -63,7 +65,8 @@ impl Terms {
         let can_pause = call.takes_heartbeats() && call.takes_partials();
         let pause_at = can_pause.then(|| now + lease.min(request.deadline.saturating_duration_since(now)) / 2);
         let (results, wants_cursor) = (Results::new(caller.uses_cell_blocks), self.wants_cursor);
-        Ok(Page { limits, reply, results, caller, wants_cursor, pause_at, rows_seen: 0 })
+        let (counts, wants_counts) = ([0; 2], call.wants_counts());
+        Ok(Page { limits, reply, results, caller, wants_cursor, pause_at, rows_seen: 0, counts, wants_counts })
     }
 }
 
@@ -76,6 +79,9 @@ pub struct Page {
     /// When to send a heartbeat, if the client takes them.
     pause_at: Option<Instant>,
     rows_seen: u32,
+    /// The rows read and those of them left out.
+    counts: [i64; 2],
+    wants_counts: bool,
 }
 
 impl Sink for Page {
@@ -89,6 +95,10 @@ impl Sink for Page {
         }
     }
 
+    fn count_row(&mut self, is_filtered: bool) {
+        self.counts = [self.counts[0] + 1, self.counts[1] + i64::from(is_filtered)];
+    }
+
     fn is_out_of_time(&mut self) -> bool {
         self.rows_seen = self.rows_seen.wrapping_add(1);
         self.rows_seen.is_multiple_of(8) && self.is_heartbeat_due()
@@ -96,6 +106,10 @@ impl Sink for Page {
 }
 
 impl Page {
+    pub fn rows_read(&self) -> u64 {
+        self.counts[0] as u64
+    }
+
     pub fn is_heartbeat_due(&self) -> bool {
         self.pause_at.is_some_and(|pause_at| Instant::now() >= pause_at)
     }
@@ -118,6 +132,10 @@ impl Page {
             let cursor = || pb::scan_reply::Cursor { row: Some(Bytes::copy_from_slice(last_row)) };
             self.reply.cursor = self.wants_cursor.then(cursor);
         }
+        self.reply.counts = self.wants_counts.then(|| {
+            let count = |(name, value): (&str, _)| Count { name: Some(name.to_owned()), value: Some(value) };
+            Counts { counts: ["ROWS_SCANNED", "ROWS_FILTERED"].into_iter().zip(self.counts).map(count).collect() }
+        });
         (Payload::new(&self.reply, self.results.into_block()), goes_on)
     }
 

@@ -2,6 +2,7 @@
 
 mod catalog;
 pub mod envelope;
+pub mod files;
 pub mod filter;
 pub mod limits;
 pub mod linkage;

@@ -7,8 +7,9 @@ use crate::row::Row;
 pub trait Source {
     type Error: From<Error>;
 
-    /// Moves to the next row and resets `row` to its key. Returns false after the last one.
-    fn advance(&mut self, row: &mut Row) -> Result<bool, Self::Error>;
+    /// Moves to the next row and resets `row` to its key. Returns false after the last one. It may pass over the rows
+    /// that come before `hint`.
+    fn advance(&mut self, row: &mut Row, hint: Option<&[u8]>) -> Result<bool, Self::Error>;
 
     /// Offers more of the current row to `matcher`. Returns true once all of it has been offered.
     fn fill(&mut self, matcher: &mut Matcher, row: &mut Row) -> Result<bool, Self::Error>;
@@ -48,6 +49,9 @@ pub enum End {
 pub trait Sink {
     /// Takes the first `cells` cells of `row`. If that is not all of them, more of the row follows.
     fn result(&mut self, row: &Row, cells: usize);
+
+    /// Told of each row that has been read to its end, and whether nothing is left of it.
+    fn count_row(&mut self, _is_filtered: bool) {}
 
     /// Asked between rows.
     fn is_out_of_time(&mut self) -> bool;
@@ -106,16 +110,21 @@ impl Pager {
                     return Ok(End::OutOfTime);
                 }
                 has_moved = true;
-                if !source.advance(&mut self.row)? {
+                let hint = self.matcher.filter().and_then(|filter| filter.row_hint(self.reversed));
+                if !source.advance(&mut self.row, hint)? {
                     return Ok(End::Exhausted);
                 }
                 self.reading = self.matcher.begin_row(self.row.key(), self.reversed)?;
+                if !self.reading {
+                    sink.count_row(true);
+                }
             }
             // A piece is cut only when a cell is left over, so that a result marked partial is always continued.
             while self.reading && self.row.len() <= self.batch && (self.row.size() <= cut_above || self.row.len() < 2) {
                 if source.fill(&mut self.matcher, &mut self.row)? {
                     self.reading = false;
                     self.matcher.end_row(&mut self.row);
+                    sink.count_row(self.row.is_empty());
                 }
             }
             if self.row.is_empty() {

@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 
+use crate::edit::Kind;
 use crate::filter::{Advance, Filter, Visit};
 use crate::row::{Cell, Row};
 use crate::{TimeRange, limits, printable};
@@ -36,6 +37,8 @@ pub struct Query {
     /// Cells to return from each family of each row.
     pub family_limit: usize,
     pub filter: Option<Filter>,
+    /// Whether delete markers, and the deleted versions that are kept, are cells too.
+    pub is_raw: bool,
 }
 
 impl Default for Query {
@@ -48,6 +51,7 @@ impl Default for Query {
             family_offset: 0,
             family_limit: usize::MAX,
             filter: None,
+            is_raw: false,
         }
     }
 }
@@ -94,6 +98,9 @@ pub struct Selected {
     qualifiers: Vec<Bytes>,
     time: TimeRange,
 }
+
+/// What a column has at one timestamp: a put and its value, or a delete marker.
+pub type Version<'a> = (i64, Kind, &'a [u8]);
 
 /// Where a [`Matcher`] wants to go on within a family.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,6 +154,15 @@ impl Matcher {
         self.query.filter.as_ref()
     }
 
+    pub fn is_raw(&self) -> bool {
+        self.query.is_raw
+    }
+
+    /// The timestamps that are wanted of the family being read.
+    pub fn time(&self) -> TimeRange {
+        self.families[self.current].time
+    }
+
     /// Whether no further row can match.
     pub fn is_done(&self) -> bool {
         self.filter().is_some_and(Filter::is_done)
@@ -172,7 +188,7 @@ impl Matcher {
     pub fn column<'a>(
         &mut self,
         qualifier: &[u8],
-        versions: impl Iterator<Item = (i64, &'a [u8])>,
+        versions: impl Iterator<Item = Version<'a>>,
         row: &mut Row,
     ) -> Result<Next, Error> {
         if *qualifier < *self.floor {
@@ -196,17 +212,20 @@ impl Matcher {
     fn versions<'a>(
         &mut self,
         qualifier: &[u8],
-        versions: impl Iterator<Item = (i64, &'a [u8])>,
+        versions: impl Iterator<Item = Version<'a>>,
         row: &mut Row,
     ) -> Result<Next, Error> {
         let family = &self.families[self.current];
         self.column_number += 1;
         let mut count = 0;
-        for (timestamp, value) in versions.filter(|&(timestamp, _)| family.time.contains(timestamp)) {
+        for (timestamp, kind, value) in versions.filter(|&(timestamp, ..)| family.time.contains(timestamp)) {
+            let cell = Cell { row: &[], family: &family.name, qualifier, timestamp, kind, value };
             let (include, advance) = match &mut self.query.filter {
+                None if self.query.is_raw => (true, Advance::Cell),
                 None => (true, if count + 1 < self.query.max_versions { Advance::Cell } else { Advance::Column }),
+                Some(filter) if filter.is_done() => return Ok(Next::Family),
                 Some(filter) => {
-                    let cell = Cell { row: row.key(), family: &family.name, qualifier, timestamp, value };
+                    let cell = Cell { row: row.key(), ..cell };
                     filter.judge(&Visit {
                         cell,
                         family_number: self.family_number,
@@ -215,8 +234,8 @@ impl Matcher {
                 }
             };
             if include {
-                // As in HBase, the filter sees the version that goes over the count.
-                count += 1;
+                // As in HBase, the filter sees the version that goes over the count, and markers count only under a filter.
+                count += usize::from(kind == Kind::Put || self.query.filter.is_some());
                 if count > self.query.max_versions {
                     break;
                 }
@@ -226,7 +245,7 @@ impl Matcher {
                 }
                 if self.passed > self.query.family_offset {
                     let changed = self.query.filter.as_ref().and_then(|filter| filter.transform(value));
-                    row.push(&family.name, qualifier, timestamp, changed.as_deref().unwrap_or(value));
+                    row.push_cell(Cell { value: changed.as_deref().unwrap_or(value), ..cell });
                     if row.size() > limits::ROW_BYTES {
                         return Err(Error::RowTooBig(printable(row.key())));
                     }

@@ -1,12 +1,15 @@
 //! The cells that a read returns.
 
-/// One version of one column.
+use crate::edit::Kind;
+
+/// One version of one column, or in a raw scan a delete marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell<'a> {
     pub row: &'a [u8],
     pub family: &'a [u8],
     pub qualifier: &'a [u8],
     pub timestamp: i64,
+    pub kind: Kind,
     pub value: &'a [u8],
 }
 
@@ -16,6 +19,7 @@ struct Slot {
     start: usize,
     lengths: [u32; 3],
     timestamp: i64,
+    kind: Kind,
 }
 
 /// The cells of a row, or of part of one, in order. It is a buffer: refilling it allocates nothing.
@@ -73,8 +77,18 @@ impl Row {
     }
 
     pub fn push(&mut self, family: &[u8], qualifier: &[u8], timestamp: i64, value: &[u8]) {
+        self.push_cell(Cell { row: &[], family, qualifier, timestamp, kind: Kind::Put, value });
+    }
+
+    /// The cell's own row key is ignored.
+    pub fn push_cell(&mut self, Cell { family, qualifier, timestamp, kind, value, .. }: Cell<'_>) {
         let parts = [family, qualifier, value];
-        self.slots.push(Slot { start: self.bytes.len(), lengths: parts.map(|part| part.len() as u32), timestamp });
+        self.slots.push(Slot {
+            start: self.bytes.len(),
+            lengths: parts.map(|part| part.len() as u32),
+            timestamp,
+            kind,
+        });
         for part in parts {
             self.bytes.extend_from_slice(part);
         }
@@ -85,7 +99,7 @@ impl Row {
             let (family, rest) = self.bytes[slot.start..].split_at(slot.lengths[0] as usize);
             let (qualifier, rest) = rest.split_at(slot.lengths[1] as usize);
             let value = &rest[..slot.lengths[2] as usize];
-            Cell { row: &self.key, family, qualifier, timestamp: slot.timestamp, value }
+            Cell { row: &self.key, family, qualifier, timestamp: slot.timestamp, kind: slot.kind, value }
         })
     }
 
@@ -101,9 +115,7 @@ impl Row {
 
     pub fn retain(&mut self, keep: impl Fn(&Cell<'_>) -> bool) {
         let mut kept = Self::new(&self.key);
-        for cell in self.cells().filter(keep) {
-            kept.push(cell.family, cell.qualifier, cell.timestamp, cell.value);
-        }
+        self.cells().filter(keep).for_each(|cell| kept.push_cell(cell));
         *self = kept;
     }
 }

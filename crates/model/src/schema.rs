@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use bytes::Bytes;
 
+use crate::files::Files;
+use crate::rules::Keeping;
 use crate::zone::{DEGRADE, PLACEMENT, READ_SITES};
 use crate::{Family, Rules, Schema, Setting, Settings, TableName, limits, printable};
 
@@ -17,8 +19,11 @@ pub const LOGGED: &str = "seiwal.logged";
 /// The table attribute that maps a topic's events to its rows.
 pub const TOPIC: &str = "seiwal.topic";
 
+/// The table attribute in which `seiwal migrate` keeps its progress.
+pub const MIGRATION: &str = "seiwal.migration";
+
 /// All table attributes that are Seiwal's own.
-const OWN_ATTRIBUTES: [&str; 5] = [LOGGED, TOPIC, PLACEMENT, DEGRADE, READ_SITES];
+const OWN_ATTRIBUTES: [&str; 6] = [LOGGED, TOPIC, MIGRATION, PLACEMENT, DEGRADE, READ_SITES];
 
 const DELETE_WINDOW_MS: u64 = 7 * 24 * 3600 * 1000;
 const DEFAULT_REPLICAS: u64 = 2;
@@ -95,7 +100,16 @@ impl Settings {
         }
     }
 
-    fn number<N: FromStr>(&self, key: &str) -> Result<N, String> {
+    /// What the attribute's word stands for.
+    pub(crate) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T, String> {
+        choices.iter().find(|(word, _)| self.is(key, word)).map(|&(_, choice)| choice).ok_or_else(|| {
+            let words: Vec<_> = choices.iter().map(|&(word, _)| word).collect();
+            let found = printable(self.attribute(key).unwrap_or_default());
+            format!("{key} must be one of {}, not '{found}'", words.join(", "))
+        })
+    }
+
+    pub(crate) fn number<N: FromStr>(&self, key: &str) -> Result<N, String> {
         let text = self.attribute(key).unwrap_or_default();
         let number = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
         number.ok_or_else(|| format!("{key} must be a whole number, not '{}'", printable(text)))
@@ -124,9 +138,9 @@ impl Family {
             return Err("a name has 1 to 127 bytes, and no control character, colon or slash".to_owned());
         }
         let settings = self.settings.as_ref().ok_or("it has no settings")?;
-        if !settings.is("KEEP_DELETED_CELLS", "false") {
-            return Err("KEEP_DELETED_CELLS is not supported".to_owned());
-        }
+        let keeping = [("FALSE", Keeping::Nothing), ("TRUE", Keeping::Always), ("TTL", Keeping::UntilTtl)];
+        let keeping = settings.choice("KEEP_DELETED_CELLS", &keeping)?.into();
+        Files::of(settings)?;
         if settings.attribute("ENCRYPTION").is_some() {
             return Err("ENCRYPTION is not supported".to_owned());
         }
@@ -140,7 +154,7 @@ impl Family {
             seconds => Some(u64::from(seconds) * 1000),
         };
         let delete_window_ms = if settings.is("NEW_VERSION_BEHAVIOR", "true") { 0 } else { DELETE_WINDOW_MS };
-        Ok(Rules { max_versions, min_versions, ttl_ms, delete_window_ms, empties: false })
+        Ok(Rules { max_versions, min_versions, ttl_ms, delete_window_ms, empties: false, keeping })
     }
 }
 

@@ -87,6 +87,7 @@ impl Node {
                 control.cursor(),
                 Default::default(),
                 Instant::now(),
+                None,
             )),
             scanners: Scanners::new(context.config.scanner_lease),
             copies: Copies::default(),

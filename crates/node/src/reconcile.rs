@@ -87,7 +87,7 @@ impl Node {
             true => Instant::now() + LOG_MAP_PERIOD * 3 / 2,
             false => before.writers_told,
         };
-        let routes = Arc::new(Routes::new(catalog.clone(), cursor, placements, writers_told));
+        let routes = Arc::new(Routes::new(catalog.clone(), cursor, placements, writers_told, Some(&before)));
         self.routes.store(routes.clone());
         self.context.engine.make_room_for(routes.shards().count());
 

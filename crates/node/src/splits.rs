@@ -84,6 +84,9 @@ impl Node {
         for round in 1_u32.. {
             sleep(ROUND).await;
             let routes = self.routes.load_full();
+            if routes.catalog.are_splits_off {
+                continue;
+            }
             let owned = routes.catalog.shards().filter(|(table, shard)| !table.disabled && !table.is_splitting(shard));
             let owned = owned.filter_map(|(table, shard)| {
                 let placement = routes.placements.get(&shard.id)?.clone();

@@ -50,6 +50,7 @@ impl Dice {
                 ("MIN_VERSIONS", self.pick(&[0, 0, 1, 2]).min(versions).to_string()),
                 ("TTL", self.pick(&[1, 5, i32::MAX, i32::MAX]).to_string()),
                 ("NEW_VERSION_BEHAVIOR", self.one_in(4).to_string()),
+                ("KEEP_DELETED_CELLS", self.pick(&["FALSE", "FALSE", "TRUE", "TRUE", "TTL"]).to_owned()),
             ];
             family(id, name, &settings)
         };
@@ -115,6 +116,7 @@ impl Dice {
             relation: self.rng.i32(0..6),
             operand: self.value(),
             time: self.time_range(now_ms),
+            filter: None,
         });
         let steps = (0..self.pick(&[1, 1, 1, 3])).map(|_| self.step(now_ms)).collect();
         Mutation { row: self.row(), steps, condition, ..Mutation::default() }

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use seiwal_model::edit::Kind;
 use seiwal_model::outcome::Verdict;
 use seiwal_model::query::{Query, RowRange};
+use seiwal_model::rules::Keeping;
 use seiwal_model::{Edit, Family, Mutation, Rules, Step, TimeRange};
 
 /// Row, family, qualifier, timestamp and value.
@@ -27,13 +28,47 @@ struct Marker {
     timestamps: std::ops::RangeInclusive<i64>,
     server_time: bool,
     until_ms: i64,
+    is_kept: bool,
 }
 
 /// One family of one row. Versions are newest first.
 #[derive(Clone, Default)]
 struct Slice {
     columns: BTreeMap<Bytes, Vec<Version>>,
+    deleted: BTreeMap<Bytes, Vec<Version>>,
     markers: Vec<Marker>,
+}
+
+impl Marker {
+    fn covers(&self, qualifier: &Bytes, timestamp: i64) -> bool {
+        self.qualifier.as_ref().is_none_or(|own| own == qualifier) && self.timestamps.contains(&timestamp)
+    }
+}
+
+impl Slice {
+    /// A column's versions as a read of `time` finds them.
+    fn versions(&self, qualifier: &Bytes, time: TimeRange, rules: Rules) -> Vec<Version> {
+        let mut versions = self.columns.get(qualifier).cloned().unwrap_or_default();
+        for old in self.deleted.get(qualifier).into_iter().flatten().filter(|_| time.to < i64::MAX) {
+            let mut known = self.markers.iter().filter(|marker| marker.is_kept && *marker.timestamps.end() < time.to);
+            if !known.any(|marker| marker.covers(qualifier, old.timestamp))
+                && versions.iter().all(|live| live.timestamp != old.timestamp)
+            {
+                versions.push(old.clone());
+            }
+        }
+        versions.retain(|version| time.contains(version.timestamp));
+        versions.sort_by_key(|version| -version.timestamp);
+        versions.truncate(rules.max_versions as usize);
+        versions
+    }
+}
+
+fn add(versions: &mut Vec<Version>, new: Version, rules: Rules) {
+    versions.retain(|version| version.timestamp != new.timestamp);
+    versions.push(new);
+    versions.sort_by_key(|version| -version.timestamp);
+    versions.truncate(rules.max_versions as usize);
 }
 
 #[derive(Clone, Default)]
@@ -59,7 +94,13 @@ impl Model {
         for ((_, family), slice) in &mut self.slices {
             let rules = self.families[family].1;
             let end = |version: &Version| version.ttl_ms.map_or(i64::MAX, |ttl| version.timestamp + ttl as i64);
-            for versions in slice.columns.values_mut() {
+            let of_deleted =
+                if rules.keeping() == Keeping::Always { rules } else { Rules { min_versions: 0, ..rules } };
+            for marker in slice.markers.iter_mut().filter(|_| of_deleted.min_versions == 0) {
+                marker.is_kept &= rules.ttl_ms.is_none_or(|ttl| marker.timestamps.end() + ttl as i64 >= now);
+            }
+            let deleted = slice.deleted.values_mut().map(|versions| (versions, of_deleted));
+            for (versions, rules) in slice.columns.values_mut().map(|versions| (versions, rules)).chain(deleted) {
                 while let Some(first) = versions.iter().map(end).min().filter(|&first| first < now) {
                     let moment = first.max(before - 1);
                     expire(versions, rules, moment);
@@ -79,10 +120,14 @@ impl Model {
     pub fn set_rules(&mut self, family: &Family, rules: Rules) {
         self.families.insert(family.id, (family.name.clone(), rules));
         self.slices.retain(|(_, id), _| *id != family.id || !rules.empties);
-        let slices = self.slices.iter_mut().filter(|((_, id), _)| *id == family.id);
-        slices
-            .flat_map(|(_, slice)| slice.columns.values_mut())
-            .for_each(|versions| versions.truncate(rules.max_versions as usize));
+        for (_, slice) in self.slices.iter_mut().filter(|((_, id), _)| *id == family.id) {
+            if rules.keeping() == Keeping::Nothing {
+                slice.deleted.clear();
+                slice.markers.iter_mut().for_each(|marker| marker.is_kept = false);
+            }
+            let lists = slice.columns.values_mut().chain(slice.deleted.values_mut());
+            lists.for_each(|versions| versions.truncate(rules.max_versions as usize));
+        }
         self.advance(0);
     }
 
@@ -97,8 +142,8 @@ impl Model {
     }
 
     fn newest(&self, row: &Bytes, family: u32, qualifier: &Bytes, time: Option<TimeRange>) -> Option<Version> {
-        let versions = self.slices.get(&(row.clone(), family))?.columns.get(qualifier)?;
-        versions.iter().find(|version| time.is_none_or(|time| time.contains(version.timestamp))).cloned()
+        let (slice, rules) = (self.slices.get(&(row.clone(), family))?, self.families[&family].1);
+        slice.versions(qualifier, time.unwrap_or(TimeRange::ALL), rules).into_iter().next()
     }
 
     /// Returns the verdict, and the results of increments and appends.
@@ -155,17 +200,15 @@ impl Model {
             (Kind::DeleteVersion, None) if server_time => return Ok(None),
             _ => {}
         }
-        let covers = |marker: &Marker, qualifier: &Bytes, timestamp: i64| {
-            marker.qualifier.as_ref().is_none_or(|own| own == qualifier) && marker.timestamps.contains(&timestamp)
-        };
         if matches!(kind, Kind::Put | Kind::Increment | Kind::Append) {
             let is_active = |marker: &&Marker| now < marker.until_ms && !(marker.server_time && server_time);
-            if !slice.markers.iter().filter(is_active).any(|marker| covers(marker, &edit.qualifier, new.timestamp)) {
-                let versions = slice.columns.entry(edit.qualifier.clone()).or_default();
-                versions.retain(|version| version.timestamp != new.timestamp);
-                versions.push(new.clone());
-                versions.sort_by_key(|version| -version.timestamp);
-                versions.truncate(rules.max_versions as usize);
+            let mut hiding =
+                slice.markers.iter().filter(is_active).filter(|one| one.covers(&edit.qualifier, new.timestamp));
+            let live = slice.columns.entry(edit.qualifier.clone()).or_default();
+            if hiding.clone().count() == 0 {
+                add(live, new.clone(), rules);
+            } else if hiding.any(|marker| marker.is_kept) {
+                add(slice.deleted.entry(edit.qualifier.clone()).or_default(), new.clone(), rules);
             }
             return Ok(edit.accumulates().then_some(new.value));
         }
@@ -175,9 +218,13 @@ impl Model {
             timestamps: oldest..=new.timestamp,
             server_time,
             until_ms: now + rules.delete_window_ms as i64,
+            is_kept: rules.keeping() != Keeping::Nothing,
         };
         for (qualifier, versions) in &mut slice.columns {
-            versions.retain(|version| !covers(&marker, qualifier, version.timestamp));
+            let covered = versions.extract_if(.., |version| marker.covers(qualifier, version.timestamp));
+            for version in covered.filter(|_| marker.is_kept) {
+                add(slice.deleted.entry(qualifier.clone()).or_default(), version, rules);
+            }
         }
         slice.markers.push(marker);
         Ok(None)
@@ -186,18 +233,15 @@ impl Model {
     pub fn read(&self, range: &RowRange, query: &Query) -> Vec<Cell> {
         let mut cells = Vec::new();
         for ((row, family), slice) in &self.slices {
-            let name = &self.families[family].0;
+            let (name, rules) = &self.families[family];
             let asked = query.columns.iter().find(|(family, _)| family == name).map(|(_, qualifiers)| qualifiers);
             if !(range.low.clone(), range.high.clone()).contains(row) || (asked.is_none() && !query.columns.is_empty())
             {
                 continue;
             }
-            for (qualifier, versions) in &slice.columns {
+            for qualifier in slice.columns.keys() {
                 if asked.is_none_or(|asked| asked.is_empty() || asked.contains(qualifier)) {
-                    let found = versions
-                        .iter()
-                        .filter(|version| query.time.contains(version.timestamp))
-                        .take(query.max_versions);
+                    let found = slice.versions(qualifier, query.time, *rules).into_iter().take(query.max_versions);
                     cells.extend(
                         found.map(|one| {
                             (row.clone(), name.clone(), qualifier.clone(), one.timestamp, one.value.clone())

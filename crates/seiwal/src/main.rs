@@ -7,6 +7,7 @@ mod doors;
 mod gateway;
 mod link_reports;
 mod links;
+mod migrate;
 mod serve;
 mod settings;
 mod shell;
@@ -58,6 +59,8 @@ enum Command {
     Promote(links::Promote),
     /// Compare a table with its replicas or with a linked cluster, while it is in use
     Verify(verify::Args),
+    /// Move tables here from HBase, while they are in use
+    Migrate(migrate::Args),
     /// Watch two linked sites being cut apart, written to, and converging
     Demo,
     /// Look at a table's log, or repair a node's
@@ -105,6 +108,7 @@ async fn main() -> ExitCode {
         Command::Link(command) => links::run(command).await,
         Command::Promote(args) => links::promote(args).await,
         Command::Verify(args) => verify::run(args).await,
+        Command::Migrate(args) => migrate::run(args).await,
         Command::Demo => demo::run().await,
         Command::Status(args) => status::run(args).await,
         Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(*flags, &force).await,

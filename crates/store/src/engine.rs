@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rocksdb::{BlockBasedOptions, Cache, DBCompressionType, LogLevel, Options, WriteBufferManager};
+use seiwal_model::files::{Compression, Files};
 
 use crate::Error;
 use crate::layout::Shared;
@@ -70,11 +71,12 @@ impl Engine {
         Ok(options)
     }
 
-    /// `family` is `None` for the default column family, which holds the shard's own state.
+    /// `family` is `None` for the default column family, which holds the shard's own state. The others start with the
+    /// default [`Files`].
     pub(crate) fn family_options(&self, shared: &Arc<Shared>, family: Option<u32>) -> Result<Options, Error> {
         let mut table = BlockBasedOptions::default();
         table.set_block_cache(&self.cache);
-        table.set_block_size(8 << 10);
+        table.set_block_size(Files::default().block_bytes);
         table.set_bloom_filter(10.0, false);
         table.set_cache_index_and_filter_blocks(true);
         table.set_pin_l0_filter_and_index_blocks_in_cache(true);
@@ -90,7 +92,7 @@ impl Engine {
         // Each compaction of flushed files rewrites the level below, so twice the default halves those bytes.
         options.set_level_zero_file_num_compaction_trigger(8);
         options.set_max_bytes_for_level_base(1 << 30);
-        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_compression_type(if family.is_some() { DBCompressionType::None } else { DBCompressionType::Lz4 });
         options.set_periodic_compaction_seconds(SWEEP_PERIOD_S);
         options.set_compaction_filter_factory(Sweepers { shared: shared.clone(), family });
         if let Some(family) = family {
@@ -98,4 +100,16 @@ impl Engine {
         }
         Ok(options)
     }
+}
+
+/// The options that give a column family's later files this shape.
+pub(crate) fn file_options(files: Files) -> [(&'static str, String); 2] {
+    let compression = match files.compression {
+        Compression::None => "kNoCompression",
+        Compression::Fast => "kLZ4Compression",
+        Compression::Dense => "kZSTD",
+    };
+    let filter = if files.has_bloom_filter { "bloomfilter:10:false" } else { "nullptr" };
+    let table = format!("{{block_size={};filter_policy={filter}}}", files.block_bytes);
+    [("compression", compression.to_owned()), ("block_based_table_factory", table)]
 }

@@ -6,66 +6,53 @@
 //!   unless the server chose both timestamps.
 //! - Among events of a topic that have one timestamp, the greater rank counts as the later, whatever their stamps.
 //! - An increment or an append is a put of what it makes of the newest version, or nothing if it does not fit that.
+//! - A family that keeps deleted cells keeps its markers, and as many deleted versions as it may have live ones.
 //! - A version that has expired is gone from that moment, whatever the rules say later.
 //!
 //! Replaying only the entries that a replay leaves standing gives the same result, now and after any later entries.
 //! So a folded column needs no format of its own: it is a shorter list of entries.
 
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{HashSet, VecDeque};
 
 use bumpalo::Bump;
 use seiwal_model::edit::Kind;
+use seiwal_model::query::Version;
+use seiwal_model::rules::Keeping;
 use seiwal_model::{Rules, Stamp};
 
 use crate::deltas::Deltas;
+use crate::markers::{Marker, Markers};
 use crate::packed::{Entry, Packed, by_column};
 
 /// A family's rules, each with the stamp from which it holds; ascending and never empty.
 pub(crate) type RulesHistory = [(Stamp, Rules)];
-
-#[derive(Clone, Copy)]
-struct Marker {
-    timestamp: i64,
-    server_time: bool,
-    rank: u32,
-    /// The end of its delete window.
-    until_ms: i64,
-    /// Its index among the column's own entries, unless it is the family's.
-    own: Option<usize>,
-}
-
-impl Marker {
-    /// Given that it covers the put's timestamp.
-    fn hides(&self, put: &Entry<'_>) -> bool {
-        let is_outranked = put.timestamp == self.timestamp && (1..=put.rank).contains(&self.rank);
-        put.stamp.ms() < self.until_ms && !(self.server_time && put.server_time) && !is_outranked
-    }
-
-    /// Whether it hides every later put that `older` would, given that it covers the same timestamps.
-    fn outdoes(&self, older: &Self) -> bool {
-        self.until_ms >= older.until_ms
-            && (older.server_time || !self.server_time)
-            && (self.timestamp, self.rank) >= (older.timestamp, older.rank)
-    }
-}
 
 /// The state of one column's replay. Its buffers serve column after column.
 #[derive(Default)]
 pub(crate) struct Replay {
     /// Indexes of live puts, by ascending timestamp.
     versions: VecDeque<usize>,
+    /// The same for deleted puts that are kept.
+    deleted: VecDeque<usize>,
     /// No version's own TTL runs out before this time.
     next_expiry_ms: i64,
-    /// Markers that cover everything up to their timestamp.
-    ranges: Vec<Marker>,
-    /// Markers that cover one timestamp, ascending.
-    points: Vec<Marker>,
+    markers: Markers,
     rules: Rules,
 }
 
 fn plus(ms: i64, duration_ms: u64) -> i64 {
     ms.saturating_add_unsigned(duration_ms)
+}
+
+/// Adds a put to a list of versions, in place of any with the same timestamp that does not outrank it.
+fn insert(list: &mut VecDeque<usize>, own: &[Entry<'_>], index: usize) {
+    match list.binary_search_by_key(&own[index].timestamp, |&version| own[version].timestamp) {
+        Ok(same) if own[list[same]].rank > own[index].rank => {}
+        Ok(same) => list[same] = index,
+        Err(place) => list.insert(place, index),
+    }
 }
 
 impl Replay {
@@ -108,16 +95,17 @@ impl Replay {
             }
         }
         self.pass_time(&resolved, &mut changes, until);
+        self.release_markers(until.ms());
         if let Cow::Owned(resolved) = &mut resolved {
-            deltas.finish(resolved, self.versions.iter().copied(), arena);
+            deltas.finish(resolved, self.deleted.iter().chain(&self.versions).copied(), arena);
         }
         resolved
     }
 
     fn clear(&mut self) {
         self.versions.clear();
-        self.ranges.clear();
-        self.points.clear();
+        self.deleted.clear();
+        self.markers.clear();
         self.next_expiry_ms = i64::MAX;
     }
 
@@ -125,9 +113,13 @@ impl Replay {
         while let Some(&(since, rules)) = changes.first().filter(|(since, _)| *since <= now) {
             *changes = &changes[1..];
             self.expire(own, since.ms());
+            self.release_markers(since.ms());
             self.rules = rules;
             if rules.empties {
                 self.clear();
+            } else if rules.keeping() == Keeping::Nothing {
+                self.deleted.clear();
+                self.markers.release(i64::MAX);
             }
             self.push_out();
         }
@@ -141,7 +133,8 @@ impl Replay {
             let end = self.next_expiry_ms;
             self.expire_by_family(own, end);
             self.versions.retain(|index| own_end(index) > end);
-            self.next_expiry_ms = self.versions.iter().map(own_end).min().unwrap_or(i64::MAX);
+            self.deleted.retain(|index| own_end(index) > end);
+            self.next_expiry_ms = self.versions.iter().chain(&self.deleted).map(own_end).min().unwrap_or(i64::MAX);
             if self.rules.min_versions == 0 && self.next_expiry_ms < now_ms {
                 self.next_expiry_ms = now_ms - 1;
             }
@@ -149,34 +142,41 @@ impl Replay {
         self.expire_by_family(own, now_ms);
     }
 
-    fn expire_by_family(&mut self, own: &[Entry<'_>], now_ms: i64) {
-        let Some(ttl) = self.rules.ttl_ms else { return };
-        while self.versions.len() > self.rules.min_versions as usize
-            && self.versions.pop_front_if(|oldest| plus(own[*oldest].timestamp, ttl) < now_ms).is_some()
-        {}
+    /// How many deleted versions outlive the family's TTL.
+    fn min_deleted(&self) -> u32 {
+        if self.rules.keeping() == Keeping::Always { self.rules.min_versions } else { 0 }
     }
 
-    fn push_out(&mut self) {
-        while self.versions.len() > self.rules.max_versions as usize {
-            self.versions.pop_front();
+    fn expire_by_family(&mut self, own: &[Entry<'_>], now_ms: i64) {
+        let Some(ttl) = self.rules.ttl_ms else { return };
+        for (least, list) in [(self.min_deleted(), &mut self.deleted), (self.rules.min_versions, &mut self.versions)] {
+            while list.len() > least as usize
+                && list.pop_front_if(|oldest| plus(own[*oldest].timestamp, ttl) < now_ms).is_some()
+            {}
         }
     }
 
-    fn points_at(&self, timestamp: i64) -> std::ops::Range<usize> {
-        let count_while = |test: &dyn Fn(i64) -> bool| self.points.partition_point(|marker| test(marker.timestamp));
-        count_while(&|other| other < timestamp)..count_while(&|other| other <= timestamp)
+    /// A marker is kept until all that it can have deleted has expired.
+    fn release_markers(&mut self, now_ms: i64) {
+        if let Some(ttl) = self.rules.ttl_ms.filter(|_| self.min_deleted() == 0) {
+            self.markers.release(now_ms.saturating_sub_unsigned(ttl));
+        }
+    }
+
+    fn push_out(&mut self) {
+        for list in [&mut self.versions, &mut self.deleted] {
+            while list.len() > self.rules.max_versions as usize {
+                list.pop_front();
+            }
+        }
     }
 
     fn put(&mut self, own: &[Entry<'_>], index: usize) {
         let put = &own[index];
-        let ranges = self.ranges.iter().filter(|marker| put.timestamp <= marker.timestamp);
-        if ranges.chain(&self.points[self.points_at(put.timestamp)]).any(|marker| marker.hides(put)) {
-            return;
-        }
-        match self.versions.binary_search_by_key(&put.timestamp, |&version| own[version].timestamp) {
-            Ok(same) if own[self.versions[same]].rank > put.rank => return,
-            Ok(same) => self.versions[same] = index,
-            Err(place) => self.versions.insert(place, index),
+        match self.markers.hide(put) {
+            None => insert(&mut self.versions, own, index),
+            Some(true) => insert(&mut self.deleted, own, index),
+            Some(false) => return,
         }
         if let Some(ttl) = put.ttl_ms {
             // One that is born expired ends now, not in the past.
@@ -186,24 +186,55 @@ impl Replay {
     }
 
     fn delete(&mut self, own: &[Entry<'_>], entry: &Entry<'_>, own_index: Option<usize>) {
-        let Entry { timestamp, server_time, rank, .. } = *entry;
+        let Entry { kind, timestamp, server_time, rank, .. } = *entry;
         let until_ms = plus(entry.stamp.ms(), self.rules.delete_window_ms);
-        let marker = Marker { timestamp, server_time, rank, until_ms, own: own_index };
-        let covered =
+        let is_kept = self.rules.keeping() != Keeping::Nothing;
+        let marker = Marker { kind, timestamp, server_time, rank, until_ms, own: own_index, is_kept };
+        let end =
             self.versions.partition_point(|&version| (own[version].timestamp, own[version].rank) <= (timestamp, rank));
-        if matches!(entry.kind, Kind::DeleteColumn | Kind::DeleteFamily) {
-            self.versions.drain(..covered);
-            self.ranges.retain(|older| older.timestamp > timestamp || !marker.outdoes(older));
-            self.ranges.push(marker);
+        let start = if marker.is_range() {
+            0
         } else {
-            if covered > 0 && own[self.versions[covered - 1]].timestamp == timestamp {
-                self.versions.remove(covered - 1);
-            }
-            let same = self.points_at(timestamp);
-            let start = same.start;
-            self.points.extract_if(same, |older| marker.outdoes(older)).for_each(drop);
-            self.points.insert(start, marker);
+            self.versions.partition_point(|&version| own[version].timestamp < timestamp)
+        };
+        for index in self.versions.drain(start..end).filter(|_| is_kept) {
+            insert(&mut self.deleted, own, index);
         }
+        self.markers.add(marker);
+        self.push_out();
+    }
+
+    /// After a run: brings back the kept versions that no marker before the timestamp `end` has deleted.
+    pub(crate) fn look_back(&mut self, own: &[Entry<'_>], end: i64) {
+        if self.deleted.is_empty() || end == i64::MAX {
+            return;
+        }
+        let markers = self.markers.kept().iter().filter(|marker| marker.timestamp < end);
+        let floor = markers.clone().filter(|marker| marker.is_range()).map(|marker| marker.timestamp).max();
+        let points: HashSet<_> = markers.map(|marker| marker.timestamp).collect();
+        let timestamp = |index: &usize| own[*index].timestamp;
+        let is_back = |index: &usize| Some(timestamp(index)) > floor && !points.contains(&timestamp(index));
+        let mut all: Vec<_> = self.versions.drain(..).chain(self.deleted.drain(..).filter(is_back)).collect();
+        all.retain(|index| timestamp(index) < end);
+        all.sort_by_key(timestamp);
+        all.dedup_by_key(|index| timestamp(index));
+        self.versions.extend(all);
+        self.push_out();
+    }
+
+    /// After a run until `now`: adds to `cells` the column's own markers and all its versions, live or deleted.
+    pub(crate) fn add_raw<'a>(&self, own: &[Entry<'a>], now: Stamp, cells: &mut Vec<Version<'a>>) {
+        let markers = self.markers.standing(now.ms()).filter_map(|marker| marker.own);
+        let entries = markers.chain(self.versions.iter().chain(&self.deleted).copied()).map(|index| &own[index]);
+        cells.extend(entries.map(|entry| (entry.timestamp, entry.kind, entry.value)));
+        // HBase's order: the newest first, and then the widest marker.
+        let width = |kind| {
+            [Kind::DeleteVersion, Kind::DeleteFamilyVersion, Kind::DeleteColumn, Kind::DeleteFamily]
+                .iter()
+                .position(|&marker| marker == kind)
+        };
+        cells.sort_by_key(|&(timestamp, kind, _)| Reverse((timestamp, width(kind))));
+        cells.dedup_by_key(|&mut (timestamp, kind, _)| (timestamp, kind));
     }
 
     /// The live versions, newest first.
@@ -224,8 +255,8 @@ impl Replay {
         let count = |entries: &[Entry<'_>]| entries.partition_point(|entry| entry.stamp <= until);
         let (own, later) = own.split_at(count(own));
         let own = self.run(own, &family[..count(family)], rules, until, arena);
-        let markers = self.ranges.iter().chain(&self.points).filter(|marker| marker.until_ms > until.ms());
-        self.versions.extend(markers.filter_map(|marker| marker.own));
+        let markers = self.markers.standing(until.ms()).filter_map(|marker| marker.own);
+        self.versions.extend(markers.chain(self.deleted.drain(..)));
         self.versions.make_contiguous().sort_unstable();
         kept.extend(self.versions.iter().map(|&index| own[index]).chain(later.iter().copied()));
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use rocksdb::BoundColumnFamily;
 use seiwal_mapping::Mapping;
+use seiwal_model::files::Files;
 use seiwal_model::{Linkage, Rules, RulesChange, Schema, SchemaHistory, Stamp, printable, query};
 
 use crate::{Db, Error};
@@ -18,6 +19,7 @@ pub(crate) struct Family {
     /// The name of its column family in RocksDB, which is its id.
     pub(crate) storage: String,
     pub(crate) rules: Vec<(Stamp, Rules)>,
+    pub(crate) files: Files,
 }
 
 impl Family {
@@ -40,7 +42,8 @@ impl Layout {
         let family = |family: &seiwal_model::Family| {
             let changes = history.changes.iter().filter(|change| change.family == family.id);
             let rules = changes.map(|change| (Stamp(change.since), change.rules.unwrap_or_default())).collect();
-            Family { id: family.id, name: family.name.clone(), storage: family.id.to_string(), rules }
+            let files = family.settings.as_ref().and_then(|settings| Files::of(settings).ok()).unwrap_or_default();
+            Family { id: family.id, name: family.name.clone(), storage: family.id.to_string(), rules, files }
         };
         Self {
             families: history.schema.iter().flat_map(|schema| &schema.families).map(family).collect(),

@@ -22,6 +22,7 @@ mod feed;
 mod history;
 mod keys;
 mod layout;
+mod markers;
 mod merge;
 mod packed;
 mod read;

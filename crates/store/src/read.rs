@@ -6,6 +6,7 @@ use bumpalo::Bump;
 use bytes::Bytes;
 use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode};
 use seiwal_model::Stamp;
+use seiwal_model::edit::Kind;
 use seiwal_model::query::{Matcher, Next, Query};
 use seiwal_model::row::Row;
 
@@ -150,6 +151,12 @@ impl Reader<'_> {
         let mut flow = ControlFlow::Continue(());
         // Only a spread row's columns are looked up by its key.
         let key = if head.spread.is_some() { row.key().to_vec() } else { Vec::new() };
+        // In a raw scan the family's markers belong to the column that has no name.
+        let mut unnamed = Vec::new();
+        if matcher.is_raw() && from.is_empty() {
+            self.replay.run(markers, &[], &family.rules, self.now, &Bump::new());
+            self.replay.add_raw(markers, self.now, &mut unnamed);
+        }
         walk(&self.view, family, &key, head, from, |qualifier, own| {
             if row.size() > full_at {
                 flow = ControlFlow::Break(Bytes::copy_from_slice(qualifier));
@@ -157,9 +164,24 @@ impl Reader<'_> {
             }
             let arena = Bump::new();
             let own = self.replay.run(own, markers, &family.rules, self.now, &arena);
-            let versions = self.replay.versions(&own).map(|version| (version.timestamp, version.value));
+            if matcher.is_raw() {
+                let mut cells = std::mem::take(&mut unnamed);
+                if !qualifier.is_empty()
+                    && !cells.is_empty()
+                    && matcher.column(&[], cells.drain(..), row)? == Next::Family
+                {
+                    return Ok(Next::Family);
+                }
+                self.replay.add_raw(&own, self.now, &mut cells);
+                return Ok(matcher.column(qualifier, cells.into_iter(), row)?);
+            }
+            self.replay.look_back(&own, matcher.time().to);
+            let versions = self.replay.versions(&own).map(|version| (version.timestamp, Kind::Put, version.value));
             Ok(matcher.column(qualifier, versions, row)?)
         })?;
+        if !unnamed.is_empty() {
+            matcher.column(&[], unnamed.into_iter(), row)?;
+        }
         Ok(flow)
     }
 }

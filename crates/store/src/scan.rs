@@ -116,7 +116,7 @@ struct Rows<'d> {
 impl Source for Rows<'_> {
     type Error = Error;
 
-    fn advance(&mut self, row: &mut Row) -> Result<bool, Error> {
+    fn advance(&mut self, row: &mut Row, hint: Option<&[u8]>) -> Result<bool, Error> {
         let progress = &mut *self.progress;
         for iter in self.heads.iter_mut().filter(|iter| iter.key() == Some(&progress.current)) {
             if progress.reversed {
@@ -125,6 +125,16 @@ impl Source for Rows<'_> {
                 iter.next()
             }
             if !iter.valid() {
+                iter.status()?;
+            }
+        }
+        if let Some(target) = hint.map(keys::head) {
+            for iter in &mut self.heads {
+                match iter.key() {
+                    Some(key) if progress.reversed && *key > *target => iter.seek_for_prev(&target),
+                    Some(key) if !progress.reversed && *key < *target => iter.seek(&target),
+                    _ => continue,
+                }
                 iter.status()?;
             }
         }

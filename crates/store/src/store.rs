@@ -14,7 +14,7 @@ use rocksdb::{
 use seiwal_mapping::Mapping;
 use seiwal_model::{Cursor, Linkage, ShardState, Stamp, envelope};
 
-use crate::engine::SWEEP_PERIOD_S;
+use crate::engine::{SWEEP_PERIOD_S, file_options};
 use crate::layout::{Layout, Shared};
 use crate::tidy::Horizon;
 use crate::{Db, Engine, Error, keys};
@@ -76,9 +76,15 @@ impl Store {
 
     /// Gives each family of `layout` its storage.
     pub(crate) fn prepare(&self, layout: &Layout) -> Result<(), Error> {
+        let current = self.shared.layout();
         for family in &layout.families {
             if self.db.cf_handle(&family.storage).is_none() {
                 self.db.create_cf(&family.storage, &self.engine.family_options(&self.shared, Some(family.id))?)?;
+            }
+            if family.files != current.family(family.id).map(|known| known.files).unwrap_or_default() {
+                let options = file_options(family.files);
+                let options = options.each_ref().map(|(name, value)| (*name, value.as_str()));
+                self.db.set_options_cf(&family.handle(&self.db)?, &options)?;
             }
             if let Some(ttl_ms) = family.rules.last().and_then(|(_, rules)| rules.ttl_ms) {
                 let period = (ttl_ms / 2000).clamp(3600, SWEEP_PERIOD_S).to_string();

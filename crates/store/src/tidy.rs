@@ -10,9 +10,10 @@ use bumpalo::Bump;
 use rocksdb::WriteBatch;
 use seiwal_model::Stamp;
 use seiwal_model::query::Next;
+use seiwal_model::rules::Keeping;
 
 use crate::archive::Column;
-use crate::history;
+use crate::history::{self, Replay};
 use crate::layout::Family;
 use crate::packed::{Entry, Packed, by_column};
 use crate::read::{Tier, View, walk};
@@ -140,8 +141,15 @@ fn spread(
         let column = Column { view, family, row, qualifier, markers };
         column.rewrite(batch, new, head.spread.is_some(), head.last, at).map(|is_left| has_columns |= is_left)
     };
-    // A family marker that has become stable touches every column, and is then free to lapse.
-    if markers.iter().any(|marker| Some(marker.stamp) > head.spread && marker.stamp <= at.stable)
+    // A family marker that has become stable touches every column, and is then free to lapse. One that was kept does so
+    // again when it goes, since the versions that it deleted are still there.
+    let drops_kept_marker = family.rules.iter().any(|(_, rules)| rules.keeping() != Keeping::Nothing) && {
+        let (arena, mut standing) = (Bump::new(), Vec::new());
+        Replay::default().fold(markers, &[], &family.rules, at.stable, &arena, &mut standing);
+        standing.len() < markers.len()
+    };
+    if drops_kept_marker
+        || markers.iter().any(|marker| Some(marker.stamp) > head.spread && marker.stamp <= at.stable)
         || (is_thorough && view.under(family, keys::first(keys::ARCHIVE, row))?.valid())
     {
         walk(view, family, row, head, &[], |qualifier, _| {

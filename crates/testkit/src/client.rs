@@ -50,6 +50,12 @@ impl JavaClient {
         Ok(Self { class_path, flags: jvm::hbase_flags("ERROR")?, tuning: Tuning::default() })
     }
 
+    /// The same classes on another release of HBase's client, given as Maven names it.
+    pub fn on_release(&self, version: &str) -> Result<Self> {
+        let (classes, _) = self.class_path.rsplit_once(':').expect("the jars come last");
+        Ok(Self { class_path: format!("{classes}:{}", maven::client_of(version)?), ..self.clone() })
+    }
+
     /// Sets the tuning of the JVMs that run these classes.
     pub fn with_tuning(self, tuning: Tuning) -> Self {
         Self { tuning, ..self }

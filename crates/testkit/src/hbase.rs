@@ -12,7 +12,7 @@ use crate::hadoop::{Home, START_TIMEOUT};
 use crate::hdfs::Hdfs;
 use crate::jvm::Tuning;
 use crate::net::Reserved;
-use crate::process::Server;
+use crate::process::{self, Server};
 
 const ZOOKEEPER: &str = "org.apache.zookeeper.server.ZooKeeperServerMain";
 const MASTER: &str = "org.apache.hadoop.hbase.master.HMaster";
@@ -72,6 +72,11 @@ impl HBase {
         (0..options.region_servers).try_for_each(|_| hbase.add_region_server())?;
         hbase.master.await_logged(START_TIMEOUT, "Master has completed initialization")?;
         Ok(hbase)
+    }
+
+    /// Keeps it running until this process ends.
+    pub fn leak(self) -> Result<&'static Self> {
+        process::leak(self, Self::dir)
     }
 
     /// Starts another region server, on a new port.

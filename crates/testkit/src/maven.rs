@@ -22,15 +22,24 @@ pub(crate) const PULSAR: Artifacts = Artifacts { name: "pulsar", pom: include_st
 impl Artifacts {
     /// The class path of these artifacts and their dependencies, resolved on first use.
     pub(crate) fn class_path(&self) -> Result<String> {
-        let dir = cache::entry(&format!("{}-jars", self.name), self.pom, |dir| {
-            fs::write(dir.join("pom.xml"), self.pom)?;
-            run(Command::new("mvn")
-                .current_dir(dir)
-                .args(["--batch-mode", "--quiet", "dependency:copy-dependencies"])
-                .args(["-DincludeScope=runtime", "-Dmdep.prependGroupId=true", "-DoutputDirectory=lib"]))
-            .with_context(|| format!("cannot resolve the {} jars; `./run test` installs Maven and a JDK", self.name))?;
-            Ok(())
-        })?;
-        Ok(format!("{}/lib/*", dir.display()))
+        resolve(self.name, self.pom)
     }
+}
+
+/// The class path of [`CLIENT`], with another release of HBase's client.
+pub(crate) fn client_of(version: &str) -> Result<String> {
+    resolve(&format!("client-{version}"), &CLIENT.pom.replace("2.6.4-hadoop3", version))
+}
+
+fn resolve(name: &str, pom: &str) -> Result<String> {
+    let dir = cache::entry(&format!("{name}-jars"), pom, |dir| {
+        fs::write(dir.join("pom.xml"), pom)?;
+        run(Command::new("mvn")
+            .current_dir(dir)
+            .args(["--batch-mode", "--quiet", "dependency:copy-dependencies"])
+            .args(["-DincludeScope=runtime", "-Dmdep.prependGroupId=true", "-DoutputDirectory=lib"]))
+        .with_context(|| format!("cannot resolve the {name} jars; `./run test` installs Maven and a JDK"))?;
+        Ok(())
+    })?;
+    Ok(format!("{}/lib/*", dir.display()))
 }

@@ -1,18 +1,27 @@
 //! Cells on the wire: in a block after the message, or inside it for a client that named no codec.
 
 use bytes::{Buf, BufMut, Bytes};
+use seiwal_model::edit::Kind;
 use seiwal_model::row::{Cell, Row};
 
 use crate::{Exception, pb};
 
 pub const KEY_VALUE_CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodec";
+/// The same, but a cell may end in tags.
+pub const TAGGED_CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodecWithTags";
 
-// A cell's type.
-pub const PUT: u8 = 4;
-pub const DELETE_VERSION: u8 = 8;
-pub const DELETE_FAMILY_VERSION: u8 = 10;
-pub const DELETE_COLUMN: u8 = 12;
-pub const DELETE_FAMILY: u8 = 14;
+/// The byte that stands for each type of cell.
+const TYPES: [(Kind, u8); 5] = [
+    (Kind::Put, 4),
+    (Kind::DeleteVersion, 8),
+    (Kind::DeleteFamilyVersion, 10),
+    (Kind::DeleteColumn, 12),
+    (Kind::DeleteFamily, 14),
+];
+
+fn type_of(kind: Kind) -> u8 {
+    TYPES.iter().find(|pair| pair.0 == kind).unwrap_or(&TYPES[0]).1
+}
 
 /// The lengths of row and family, the timestamp and the type.
 const KEY_OVERHEAD: usize = 12;
@@ -21,7 +30,27 @@ const KEY_OVERHEAD: usize = 12;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BlockCell<'a> {
     pub cell: Cell<'a>,
-    pub kind: u8,
+    pub tags: &'a [u8],
+}
+
+impl BlockCell<'_> {
+    /// Its own TTL in milliseconds. Fails if it has a tag that limits who may read it.
+    pub fn ttl_ms(&self) -> Result<Option<i64>, Exception> {
+        const TTL: u8 = 8;
+        const SECURITY: [u8; 4] = [1, 2, 4, 7];
+        let (mut rest, mut ttl_ms) = (self.tags, None);
+        while !rest.is_empty() {
+            match rest.try_get_u16().ok().and_then(|length| rest.split_off(..length.into())) {
+                Some([TTL, value @ ..]) if let Ok(value) = value.try_into() => ttl_ms = Some(i64::from_be_bytes(value)),
+                Some([kind, ..]) if SECURITY.contains(kind) => {
+                    return Err(Exception::unsupported("cell-level security (a cell's tag)"));
+                }
+                Some([kind, ..]) if *kind != TTL => {}
+                _ => return Err(Exception::invalid("malformed request: a cell's tags do not add up")),
+            }
+        }
+        Ok(ttl_ms)
+    }
 }
 
 /// Takes `count` cells off the front of `block`, unread.
@@ -43,7 +72,7 @@ pub fn read(mut block: &[u8]) -> impl Iterator<Item = Result<BlockCell<'_>, Exce
         (!block.is_empty()).then(|| {
             take_cell(&mut block).and_then(parse).ok_or_else(|| {
                 block = &[];
-                Exception::invalid("malformed request: a cell's lengths do not add up")
+                Exception::invalid("malformed request: a cell's lengths do not add up, or its type is unknown")
             })
         })
     })
@@ -57,11 +86,16 @@ fn parse(mut rest: &[u8]) -> Option<BlockCell<'_>> {
     let family_length = key.try_get_u8().ok()?;
     let family = key.split_off(..usize::from(family_length))?;
     let qualifier = key.split_off(..key.len().checked_sub(9)?)?;
-    let cell = Cell { row, family, qualifier, timestamp: key.get_i64(), value: rest };
-    (rest.len() == value_length as usize).then(|| BlockCell { cell, kind: key.get_u8() })
+    let (timestamp, kind, value) = (key.get_i64(), key.get_u8(), rest.split_off(..value_length as usize)?);
+    let kind = TYPES.iter().find(|pair| pair.1 == kind)?.0;
+    let has_tags = !rest.is_empty();
+    if has_tags && usize::from(rest.try_get_u16().ok()?) != rest.len() {
+        return None;
+    }
+    Some(BlockCell { cell: Cell { row, family, qualifier, timestamp, kind, value }, tags: rest })
 }
 
-pub fn write(block: &mut Vec<u8>, cell: Cell<'_>, kind: u8) {
+pub fn write(block: &mut Vec<u8>, cell: Cell<'_>) {
     let key_length = cell.row.len() + cell.family.len() + cell.qualifier.len() + KEY_OVERHEAD;
     for length in [8 + key_length + cell.value.len(), key_length, cell.value.len()] {
         block.extend_from_slice(&(length as u32).to_be_bytes());
@@ -72,7 +106,7 @@ pub fn write(block: &mut Vec<u8>, cell: Cell<'_>, kind: u8) {
     block.extend_from_slice(cell.family);
     block.extend_from_slice(cell.qualifier);
     block.put_i64(cell.timestamp);
-    block.push(kind);
+    block.push(type_of(cell.kind));
     block.extend_from_slice(cell.value);
 }
 
@@ -99,7 +133,7 @@ impl Results {
         self.bytes += size;
         let Some(block) = &mut self.block else { return inline(cells) };
         block.reserve(size);
-        cells.for_each(|cell| write(block, cell, PUT));
+        cells.for_each(|cell| write(block, cell));
         pb::Row { cells_in_block: Some(count as i32), ..pb::Row::default() }
     }
 
@@ -115,7 +149,7 @@ pub fn inline<'a>(cells: impl Iterator<Item = Cell<'a>>) -> pb::Row {
         family: copy(cell.family),
         qualifier: copy(cell.qualifier),
         timestamp: Some(cell.timestamp as u64),
-        kind: Some(PUT.into()),
+        kind: Some(type_of(cell.kind).into()),
         value: copy(cell.value),
     };
     pb::Row { cells: cells.map(convert).collect(), ..pb::Row::default() }
@@ -127,10 +161,11 @@ mod tests {
 
     #[test]
     fn a_cell_reads_back_and_a_cut_one_is_an_error() {
-        let cell = Cell { row: b"row", family: b"f", qualifier: b"", timestamp: 7, value: b"value" };
+        let cell =
+            Cell { row: b"row", family: b"f", qualifier: b"", timestamp: 7, kind: Kind::DeleteColumn, value: b"value" };
         let mut block = Vec::new();
-        write(&mut block, cell, DELETE_COLUMN);
-        assert_eq!(read(&block).collect::<Vec<_>>(), [Ok(BlockCell { cell, kind: DELETE_COLUMN })]);
+        write(&mut block, cell);
+        assert_eq!(read(&block).collect::<Vec<_>>(), [Ok(BlockCell { cell, tags: &[] })]);
         for length in 1..block.len() {
             assert!(read(&block[..length]).all(|cell| cell.is_err()));
             assert!(take(&mut Bytes::copy_from_slice(&block[..length]), 1).is_err());

@@ -1,6 +1,8 @@
 //! HBase's RPC protocol: frames, messages, cell blocks and exceptions, and their meaning in Seiwal's terms.
 
 pub mod cells;
+mod comparator;
+pub mod compression;
 mod exception;
 pub mod filter;
 pub mod frame;
@@ -8,6 +10,7 @@ pub mod level;
 pub mod mutation;
 pub mod query;
 pub mod region;
+pub mod replication;
 mod schema;
 
 pub use exception::{Class, Exception};

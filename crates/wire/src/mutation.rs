@@ -1,16 +1,17 @@
 //! Turns clients' puts, deletes, increments and appends into mutations for the log.
 
 use bytes::Bytes;
+use prost::Message;
 use seiwal_model::edit::Kind;
+use seiwal_model::row::Cell;
 use seiwal_model::{Condition, Edit, Mutation, Nonce, Schema, Source, Step, printable};
 
-use crate::{Class, Exception, attribute, cells, filter, number, pb};
+use crate::{Class, Exception, attribute, cells, comparator, filter, number, pb};
 
 /// The timestamp by which a client leaves the choice to the server.
 pub const LATEST: i64 = i64::MAX;
-/// The cell type for each scope of a delete.
-const SCOPES: [u8; 4] =
-    [cells::DELETE_VERSION, cells::DELETE_COLUMN, cells::DELETE_FAMILY, cells::DELETE_FAMILY_VERSION];
+/// By the scope of a delete.
+const SCOPES: [Kind; 4] = [Kind::DeleteVersion, Kind::DeleteColumn, Kind::DeleteFamily, Kind::DeleteFamilyVersion];
 
 pub const NUMBER: &str = "seiwal.number";
 /// On a mutation, the name of its source. On a get, it asks where that source should resume.
@@ -65,10 +66,16 @@ pub fn build(
         }
         let mut edits = Vec::with_capacity(part.cells_in_block() as usize);
         for found in cells::read(block) {
-            let cells::BlockCell { cell, kind } = found?;
+            let cell = untagged(found?)?;
             check_row(cell.row, block)?;
             let (qualifier, value) = (block.slice_ref(cell.qualifier), block.slice_ref(cell.value));
-            edits.push(edit(kind_of(part, kind)?, family_id(schema, cell.family)?, qualifier, cell.timestamp, value));
+            edits.push(edit(
+                kind_of(part, cell.kind)?,
+                family_id(schema, cell.family)?,
+                qualifier,
+                cell.timestamp,
+                value,
+            ));
         }
         add_inline_edits(schema, part, &mut edits)?;
         if let Some(nonce) = part.nonce.filter(|&nonce| nonce != 0) {
@@ -92,8 +99,8 @@ pub fn build(
 pub fn inline(part: &mut pb::Mutation, block: &mut Bytes) -> Result<(), Exception> {
     let block = cells::take(block, part.cells_in_block.take().unwrap_or(0))?;
     for found in cells::read(&block) {
-        let cells::BlockCell { cell, kind } = found?;
-        kind_of(part, kind)?;
+        let cell = untagged(found?)?;
+        kind_of(part, cell.kind)?;
         let row = part.row.get_or_insert_with(|| block.slice_ref(cell.row));
         if row != cell.row {
             return Err(two_rows(row, cell.row));
@@ -102,7 +109,7 @@ pub fn inline(part: &mut pb::Mutation, block: &mut Bytes) -> Result<(), Exceptio
             qualifier: Some(block.slice_ref(cell.qualifier)),
             value: Some(block.slice_ref(cell.value)),
             timestamp: Some(cell.timestamp as u64),
-            delete_scope: SCOPES.iter().position(|&scope| scope == kind).map(|scope| scope as i32),
+            delete_scope: SCOPES.iter().position(|&scope| scope == cell.kind).map(|scope| scope as i32),
         };
         part.add(cell.family, value);
     }
@@ -124,11 +131,18 @@ impl pb::Mutation {
     }
 }
 
+fn untagged(found: cells::BlockCell<'_>) -> Result<Cell<'_>, Exception> {
+    match found.ttl_ms()? {
+        None => Ok(found.cell),
+        Some(_) => Err(Exception::unsupported("a TTL in a cell's tag, in place of one on its mutation,")),
+    }
+}
+
 fn two_rows(one: &[u8], other: &[u8]) -> Exception {
     Exception::invalid(format!("one mutation names rows '{}' and '{}'", printable(one), printable(other)))
 }
 
-fn edit(kind: Kind, family: u32, qualifier: Bytes, timestamp: i64, value: Bytes) -> Edit {
+pub(crate) fn edit(kind: Kind, family: u32, qualifier: Bytes, timestamp: i64, value: Bytes) -> Edit {
     Edit { kind: kind.into(), family, qualifier, timestamp: (timestamp != LATEST).then_some(timestamp), value }
 }
 
@@ -138,8 +152,8 @@ fn add_inline_edits(schema: &Schema, part: &pb::Mutation, edits: &mut Vec<Edit>)
     for family in &part.families {
         let id = family_id(schema, &family.name)?;
         for value in &family.values {
-            let scope = SCOPES.get(value.delete_scope() as usize).copied().unwrap_or_default();
-            let kind = kind_of(part, if is_delete { scope } else { cells::PUT })?;
+            let scope = SCOPES.get(value.delete_scope() as usize).copied().filter(|_| is_delete);
+            let kind = kind_of(part, scope.unwrap_or(Kind::Put))?;
             let time = value.timestamp.map_or(default_time, |timestamp| timestamp as i64);
             let bytes = |bytes: &Option<Bytes>| bytes.clone().unwrap_or_default();
             edits.push(edit(kind, id, bytes(&value.qualifier), time, bytes(&value.value)));
@@ -151,18 +165,15 @@ fn add_inline_edits(schema: &Schema, part: &pb::Mutation, edits: &mut Vec<Edit>)
     Ok(())
 }
 
-fn kind_of(part: &pb::Mutation, cell_type: u8) -> Result<Kind, Exception> {
+fn kind_of(part: &pb::Mutation, cell_type: Kind) -> Result<Kind, Exception> {
     use pb::mutation::Kind as Call;
     Ok(match (part.kind.and_then(|kind| Call::try_from(kind).ok()), cell_type) {
-        (Some(Call::Put), cells::PUT) => Kind::Put,
-        (Some(Call::Increment), cells::PUT) => Kind::Increment,
-        (Some(Call::Append), cells::PUT) => Kind::Append,
-        (Some(Call::Delete), cells::DELETE_VERSION) => Kind::DeleteVersion,
-        (Some(Call::Delete), cells::DELETE_COLUMN) => Kind::DeleteColumn,
-        (Some(Call::Delete), cells::DELETE_FAMILY_VERSION) => Kind::DeleteFamilyVersion,
-        (Some(Call::Delete), cells::DELETE_FAMILY) => Kind::DeleteFamily,
+        (Some(Call::Put), Kind::Put) => Kind::Put,
+        (Some(Call::Increment), Kind::Put) => Kind::Increment,
+        (Some(Call::Append), Kind::Put) => Kind::Append,
+        (Some(Call::Delete), marker) if marker != Kind::Put => marker,
         (call, _) => {
-            return Err(Exception::unsupported(format_args!("a cell of type {cell_type} in a {call:?} mutation")));
+            return Err(Exception::unsupported(format_args!("a cell of type {cell_type:?} in a {call:?} mutation")));
         }
     })
 }
@@ -176,15 +187,22 @@ fn step(part: &pb::Mutation, edits: Vec<Edit>) -> Result<Step, Exception> {
     let ttl = ttl.transpose().map_err(|_| Exception::invalid("the attribute _ttl must have 8 bytes"))?;
     Ok(Step {
         edits,
-        ttl_ms: ttl.filter(|&ttl| ttl != i64::MAX).map(|ttl| ttl.max(0) as u64),
+        ttl_ms: lifetime(ttl),
         time: part.times.map(Into::into),
         quiet: attribute(&part.attributes, "_rr_") == Some(&[0]),
     })
 }
 
+/// A cell's own TTL, from the way in which HBase gives it.
+pub(crate) fn lifetime(ttl_ms: Option<i64>) -> Option<u64> {
+    ttl_ms.filter(|&ttl| ttl != i64::MAX).map(|ttl| ttl.max(0) as u64)
+}
+
 fn parse_condition(schema: &Schema, condition: &pb::Condition) -> Result<Condition, Exception> {
-    if condition.filter.is_some() {
-        return Err(Exception::unsupported("checkAndMutate with a filter condition"));
+    let time = condition.times.map(Into::into);
+    if let Some(named) = &condition.filter {
+        filter::parse(named, 0)?;
+        return Ok(Condition { filter: Some(named.encode_to_vec().into()), time, ..Condition::default() });
     }
     let comparator =
         condition.comparator.as_ref().ok_or_else(|| Exception::invalid("the condition has no comparator"))?;
@@ -192,12 +210,13 @@ fn parse_condition(schema: &Schema, condition: &pb::Condition) -> Result<Conditi
         family: family_id(schema, condition.family())?,
         qualifier: condition.qualifier.clone().unwrap_or_default(),
         relation: condition.relation(),
-        operand: filter::operand(comparator)?,
-        time: condition.times.map(Into::into),
+        operand: comparator::operand(comparator)?,
+        time,
+        filter: None,
     })
 }
 
-fn family_id(schema: &Schema, name: &[u8]) -> Result<u32, Exception> {
+pub(crate) fn family_id(schema: &Schema, name: &[u8]) -> Result<u32, Exception> {
     schema.family(name).map(|family| family.id).ok_or_else(|| {
         let (family, table) = (printable(name), schema.table_name());
         Class::NoSuchFamily.because(format!("column family '{family}' does not exist in table '{table}'"))

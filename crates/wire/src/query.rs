@@ -8,6 +8,9 @@ use seiwal_model::query::{Query, RowRange};
 
 use crate::{Exception, attribute, filter, pb};
 
+/// The attribute that makes a scan raw, unless its one byte is zero.
+pub const RAW: &str = "_raw_";
+
 impl From<pb::Times> for TimeRange {
     fn from(times: pb::Times) -> Self {
         let clamp = |time: u64| time.try_into().unwrap_or(i64::MAX);
@@ -30,7 +33,8 @@ macro_rules! query_of {
             max_versions: $read.max_versions() as usize,
             family_offset: $read.family_offset() as usize,
             family_limit: $read.family_limit.map_or(usize::MAX, |limit| limit as usize),
-            filter: $read.filter.as_ref().map(filter::parse).transpose()?,
+            filter: $read.filter.as_ref().map(|one| filter::parse(one, fastrand::u64(..))).transpose()?,
+            is_raw: false,
         })
     }};
 }
@@ -47,10 +51,11 @@ impl pb::Get {
 
 impl pb::Scan {
     pub fn query(&self) -> Result<Query, Exception> {
-        if attribute(&self.attributes, "_raw_").is_some_and(|raw| raw != [0]) {
-            return Err(Exception::unsupported("a raw scan"));
+        let is_raw = attribute(&self.attributes, RAW).is_some_and(|raw| raw != [0]);
+        if is_raw && self.columns.iter().any(|family| !family.qualifiers.is_empty()) {
+            return Err(Exception::invalid("a raw scan can name families, but no columns"));
         }
-        query_of!(self)
+        query_of!(self).map(|query| Query { is_raw, ..query })
     }
 
     pub fn range(&self) -> RowRange {

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use md5::{Digest, Md5};
 use prost::Message;
-use seiwal_model::TableName;
 use seiwal_model::schema::SYSTEM_NAMESPACE;
+use seiwal_model::{Rows, TableName};
 
 use crate::pb;
 
@@ -12,6 +12,8 @@ pub const META_NAME: &[u8] = b"hbase:meta,,1";
 pub const META_ENCODED_NAME: &[u8] = b"1588230740";
 /// The column of `hbase:meta` in which Seiwal lists all replicas of a region, as a `Replicas`.
 pub const REPLICAS_COLUMN: &str = "seiwal.replicas";
+/// With this attribute, a scan of `hbase:meta` lists a merged region as one region for each of its shards.
+pub const BY_SHARD: &str = "seiwal.by-shard";
 const MAGIC: &[u8] = b"PBUF";
 
 pub fn meta_table() -> TableName {
@@ -50,6 +52,10 @@ pub struct Region {
 }
 
 impl Region {
+    pub fn rows(&self) -> Rows {
+        Rows { start: self.start.clone(), end: self.end.clone() }
+    }
+
     pub fn meta() -> Self {
         Self { table: meta_table(), id: 1, start: Bytes::new(), end: Bytes::new(), replica: 0 }
     }

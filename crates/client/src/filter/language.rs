@@ -5,6 +5,8 @@ use std::ops::Bound;
 use bytes::Bytes;
 use prost::Message;
 use seiwal_model::printable;
+use seiwal_wire::filter::PACKAGE;
+use seiwal_wire::pb::{Named, filters};
 
 use super::{ALL, ANY, Comparator, Filter, Relation, object, wrapping};
 use crate::{Error, Result};
@@ -167,6 +169,25 @@ fn build(name: &str, arguments: &[Argument]) -> Result<Filter> {
             let column = (family.clone(), qualifier.clone());
             let filter = Filter::single_column(column, *relation, comparator(*relation, operand)?, flags);
             if name == "SingleColumnValueFilter" { filter } else { Filter(object(name, &wrapping(filter.0.value()))) }
+        }
+        ("ColumnValueFilter", [Text(family), Text(qualifier), Relation(relation), Text(operand)]) => {
+            let column = (family.clone(), qualifier.clone());
+            let Filter(same) = Filter::single_column(column, *relation, comparator(*relation, operand)?, [false; 2]);
+            Filter(Named { name: format!("{PACKAGE}{name}"), ..same })
+        }
+        ("DependentColumnFilter", [Text(family), Text(qualifier), rest @ ..]) => {
+            const NO_TEST: i32 = 6;
+            let (exclude, relation, comparator) = match rest {
+                [] => (false, NO_TEST, None),
+                [Flag(exclude)] => (*exclude, NO_TEST, None),
+                [Flag(exclude), Relation(relation), Text(operand)] => {
+                    (*exclude, *relation as i32, Some(comparator(*relation, operand)?.0))
+                }
+                _ => return Err(wrong()),
+            };
+            let (family, qualifier) = (Some(family.clone()), Some(qualifier.clone()));
+            let comparison = filters::Comparison { relation, comparator };
+            Filter(object(name, &filters::Dependent { comparison, family, qualifier, exclude: Some(exclude) }))
         }
         _ => return Err(wrong()),
     })

@@ -55,7 +55,11 @@ pub struct Connection {
 impl Connection {
     /// Without `uses_cell_blocks`, the cells of replies come inside their messages.
     pub fn new(socket: impl Socket, service: &str, uses_cell_blocks: bool) -> Self {
-        let codec = uses_cell_blocks.then(|| KEY_VALUE_CODEC.to_owned());
+        Self::with_codec(socket, service, uses_cell_blocks.then_some(KEY_VALUE_CODEC))
+    }
+
+    pub(crate) fn with_codec(socket: impl Socket, service: &str, codec: Option<&str>) -> Self {
+        let codec = codec.map(str::to_owned);
         let user = Some(pb::hello::User { name: "seiwal".to_owned() });
         let hello = pb::Hello { user, service: Some(service.to_owned()), codec, ..pb::Hello::default() };
         let (calls, queue) = mpsc::unbounded_channel();

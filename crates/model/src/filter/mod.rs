@@ -1,7 +1,9 @@
 //! HBase's filters. Several keep state, so the order of the calls here is part of their meaning: for each row `reset`
 //! and `rejects_key`; for each cell `judge`, then `transform` if it is included; at the end `trim_row` and `rejects_row`.
 
+mod columns;
 mod compare;
+mod keys;
 mod list;
 mod pattern;
 
@@ -9,7 +11,9 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 
-pub use self::compare::{Comparator, Test};
+pub use self::columns::{Dependent, SingleColumn};
+pub use self::compare::{Bitwise, Comparator, Test};
+pub use self::keys::Keys;
 pub use self::list::Member;
 pub use self::pattern::Pattern;
 use crate::query::Error;
@@ -20,10 +24,21 @@ use crate::row::{Cell, Row};
 pub enum Filter {
     All(Vec<Filter>),
     Any(Vec<Member>),
-    Prefix {
-        prefix: Bytes,
+    /// Drops a row as soon as its filter passes over any cell of it.
+    Skip {
+        filter: Box<Filter>,
+        has_skipped: bool,
+    },
+    /// Ends the scan at that point instead.
+    While {
+        filter: Box<Filter>,
+        has_ended: bool,
+    },
+    Keys(Keys),
+    Random {
+        chance: f32,
+        dice: fastrand::Rng,
         matches: bool,
-        passed: bool,
     },
     InclusiveStop {
         stop: Bytes,
@@ -42,9 +57,24 @@ pub enum Filter {
     KeyOnly {
         length_as_value: bool,
     },
+    /// Ends a row after its first cell, or after the first that has one of some qualifiers.
     FirstKeyOnly {
+        qualifiers: Option<Vec<Bytes>>,
         seen: bool,
     },
+    /// Ends the scan in the first row that has more columns.
+    ColumnCount {
+        limit: usize,
+        seen: usize,
+    },
+    /// Keeps only the versions of one column that pass.
+    ColumnValue {
+        family: Bytes,
+        qualifier: Bytes,
+        test: Test,
+        seen: bool,
+    },
+    Dependent(Dependent),
     ColumnRange {
         low: Bound<Bytes>,
         high: Bound<Bytes>,
@@ -60,20 +90,6 @@ pub enum Filter {
     /// Sorted.
     Timestamps(Vec<i64>),
     SingleColumn(SingleColumn),
-}
-
-/// Keeps or drops whole rows by the value of one column.
-#[derive(Clone, Debug)]
-pub struct SingleColumn {
-    pub family: Bytes,
-    pub qualifier: Bytes,
-    pub test: Test,
-    pub drop_if_missing: bool,
-    pub newest_only: bool,
-    /// Whether the tested column is left out of the result.
-    pub exclude: bool,
-    /// Whether the column has matched in this row, once it has been seen.
-    pub matches: Option<bool>,
 }
 
 /// A cell on offer, with serial numbers that change along with its family and its column.
@@ -115,14 +131,28 @@ impl Filter {
 
     /// Whether it needs to see all of a row before any of it is returned.
     pub fn judges_whole_rows(&self) -> bool {
-        matches!(self, Self::Page { .. } | Self::SingleColumn(_)) || self.members().any(Self::judges_whole_rows)
+        matches!(self, Self::Page { .. } | Self::SingleColumn(_) | Self::Dependent(_))
+            || matches!(self, Self::Skip { .. } | Self::While { .. } | Self::Random { .. })
+            || self.members().any(Self::judges_whole_rows)
     }
 
     /// A prefix that the key of every matching row has.
     pub fn row_prefix(&self) -> Option<&Bytes> {
         match self {
-            Self::Prefix { prefix, .. } => Some(prefix),
+            Self::Keys(keys) => keys.prefix(),
             Self::All(all) => all.iter().find_map(Self::row_prefix),
+            _ => None,
+        }
+    }
+
+    /// After a row: a key before which, in the order of the scan, no row can match.
+    pub(crate) fn row_hint(&self, reversed: bool) -> Option<&[u8]> {
+        let in_order = |one: &&[u8], other: &&[u8]| if reversed { other.cmp(one) } else { one.cmp(other) };
+        let hints = self.members().filter(|member| !member.is_done()).map(|member| member.row_hint(reversed));
+        match self {
+            Self::Keys(keys) => keys.hint(),
+            Self::All(_) => hints.flatten().max_by(in_order),
+            Self::Any(_) => hints.reduce(|one, other| Some(std::cmp::min_by(one?, other?, in_order)))?,
             _ => None,
         }
     }
@@ -131,7 +161,10 @@ impl Filter {
         match self {
             Self::All(all) => all.iter().any(Self::is_done),
             Self::Any(any) => !any.is_empty() && self.members().all(Self::is_done),
-            Self::Prefix { passed, .. } | Self::InclusiveStop { passed, .. } => *passed,
+            Self::While { filter, has_ended } => *has_ended || filter.is_done(),
+            Self::Keys(keys) => keys.is_done(),
+            Self::InclusiveStop { passed, .. } => *passed,
+            Self::ColumnCount { limit, seen } => seen > limit,
             Self::Page { rows_left } => *rows_left <= 0,
             _ => false,
         }
@@ -141,8 +174,16 @@ impl Filter {
         match self {
             Self::All(all) => all.iter_mut().for_each(Self::reset),
             Self::Any(any) => any.iter_mut().for_each(|member| member.filter.reset()),
-            Self::Prefix { matches: flag, .. } | Self::FirstKeyOnly { seen: flag } => *flag = false,
-            Self::Row { matches, .. } => *matches = true,
+            Self::Skip { filter, has_skipped } => {
+                *has_skipped = false;
+                filter.reset();
+            }
+            Self::While { filter, .. } => filter.reset(),
+            Self::Keys(keys) => keys.reset(),
+            Self::FirstKeyOnly { seen, .. } | Self::ColumnValue { seen, .. } => *seen = false,
+            Self::Row { matches, .. } | Self::Random { matches, .. } => *matches = true,
+            Self::ColumnCount { limit, seen } if *seen <= *limit => *seen = 0,
+            Self::Dependent(dependent) => dependent.timestamps.clear(),
             Self::ColumnPage { seen, .. } => *seen = 0,
             Self::SingleColumn(single) => single.matches = None,
             _ => {}
@@ -153,7 +194,6 @@ impl Filter {
         if self.is_done() {
             return Ok(true);
         }
-        let is_past = |limit: &[u8]| if reversed { key < limit } else { key > limit };
         Ok(match self {
             // Every member sees the key, since it may act on it later.
             Self::All(all) => all.iter_mut().try_fold(false, |any, one| Ok(any | one.rejects_key(key, reversed)?))?,
@@ -161,13 +201,17 @@ impl Filter {
                 let start = !any.is_empty();
                 any.iter_mut().try_fold(start, |all, one| Ok(all & one.filter.rejects_key(key, reversed)?))?
             }
-            Self::Prefix { prefix, matches, passed } => {
-                *matches = key.starts_with(prefix);
-                *passed = !*matches && is_past(prefix);
+            Self::While { filter, has_ended } => {
+                *has_ended = filter.rejects_key(key, reversed)?;
+                *has_ended
+            }
+            Self::Keys(keys) => !keys.visit(key, reversed),
+            Self::Random { chance, dice, matches } => {
+                *matches = dice.f32() < *chance;
                 !*matches
             }
             Self::InclusiveStop { stop, passed } => {
-                *passed = is_past(stop);
+                *passed = if reversed { key < *stop } else { key > *stop };
                 *passed
             }
             Self::Row { test, matches } => {
@@ -179,17 +223,39 @@ impl Filter {
     }
 
     pub(crate) fn judge(&mut self, visit: &Visit<'_>) -> Result<Judgement, Error> {
-        let Cell { family, qualifier, timestamp, value, .. } = visit.cell;
+        let Cell { row, family, qualifier, timestamp, value, .. } = visit.cell;
         Ok(match self {
             Self::All(all) => list::judge_all(all, visit)?,
             Self::Any(any) => list::judge_any(any, visit)?,
-            Self::Prefix { matches, .. } | Self::Row { matches, .. } => include_or(*matches, Advance::Family),
+            Self::Skip { filter, has_skipped: is_tripped } | Self::While { filter, has_ended: is_tripped } => {
+                let judgement = filter.judge(visit)?;
+                *is_tripped |= judgement != (true, Advance::Cell);
+                judgement
+            }
+            Self::Keys(keys) => include_or(keys.matches(row), Advance::Family),
+            Self::Row { matches, .. } | Self::Random { matches, .. } => include_or(*matches, Advance::Family),
             Self::InclusiveStop { passed, .. } => include_or(!*passed, Advance::Family),
             Self::Page { .. } | Self::KeyOnly { .. } => (true, Advance::Cell),
             Self::Family(test) => include_or(test.passes(family)?, Advance::Family),
             Self::Qualifier(test) => (test.passes(qualifier)?, Advance::Cell),
             Self::Value(test) => (test.passes(value)?, Advance::Cell),
-            Self::FirstKeyOnly { seen } => include_or(!std::mem::replace(seen, true), Advance::Family),
+            Self::FirstKeyOnly { seen: true, .. } => (false, Advance::Family),
+            Self::FirstKeyOnly { qualifiers, seen } => {
+                *seen = qualifiers.as_ref().is_none_or(|wanted| wanted.iter().any(|wanted| wanted == qualifier));
+                (true, Advance::Cell)
+            }
+            Self::ColumnCount { limit, seen } => {
+                *seen += 1;
+                (*seen <= *limit, Advance::Column)
+            }
+            Self::ColumnValue { family: own, qualifier: wanted, test, seen }
+                if own == family && wanted == qualifier =>
+            {
+                *seen = true;
+                (test.passes(value)?, Advance::Cell)
+            }
+            Self::ColumnValue { seen, .. } => (false, if *seen { Advance::Family } else { Advance::Column }),
+            Self::Dependent(dependent) => (dependent.includes(&visit.cell)?, Advance::Cell),
             Self::ColumnRange { low, high } => match (&*low, &*high) {
                 (Bound::Included(low) | Bound::Excluded(low), _) if qualifier < low => {
                     (false, Advance::Seek(low.clone()))
@@ -229,6 +295,7 @@ impl Filter {
         match self {
             Self::All(all) => all.iter().fold(None, chain),
             Self::Any(any) => any.iter().filter(|one| one.included).map(|one| &one.filter).fold(None, chain),
+            Self::Skip { filter, .. } | Self::While { filter, .. } => filter.transform(value),
             Self::KeyOnly { length_as_value: true } => Some((value.len() as u32).to_be_bytes().to_vec()),
             Self::KeyOnly { length_as_value: false } => Some(Vec::new()),
             _ => None,
@@ -238,6 +305,7 @@ impl Filter {
     pub(crate) fn trim_row(&self, row: &mut Row) {
         match self {
             Self::SingleColumn(single) if single.exclude => row.retain(|cell| !single.is_tested(cell)),
+            Self::Dependent(dependent) => row.retain(|cell| dependent.timestamps.contains(&cell.timestamp)),
             _ => self.members().for_each(|filter| filter.trim_row(row)),
         }
     }
@@ -246,7 +314,14 @@ impl Filter {
         match self {
             Self::All(all) => all.iter_mut().any(Self::rejects_row),
             Self::Any(any) => !any.is_empty() && any.iter_mut().all(|member| member.filter.rejects_row()),
-            Self::Prefix { matches, .. } | Self::Row { matches, .. } => !*matches,
+            Self::Skip { has_skipped, .. } => *has_skipped,
+            Self::While { filter, has_ended } => {
+                let rejects = filter.rejects_row();
+                *has_ended |= rejects;
+                rejects
+            }
+            Self::Keys(keys) => keys.rejects_row(),
+            Self::Row { matches, .. } | Self::Random { matches, .. } => !*matches,
             Self::Page { rows_left } => {
                 *rows_left = rows_left.saturating_sub(1);
                 *rows_left < 0
@@ -254,19 +329,5 @@ impl Filter {
             Self::SingleColumn(single) => single.matches.map_or(single.drop_if_missing, |matches| !matches),
             _ => false,
         }
-    }
-}
-
-impl SingleColumn {
-    fn is_tested(&self, cell: &Cell<'_>) -> bool {
-        cell.family == self.family && cell.qualifier == self.qualifier
-    }
-
-    fn judge(&mut self, cell: &Cell<'_>) -> Result<Judgement, Error> {
-        let failed = |single: &Self| single.newest_only && single.matches == Some(false);
-        if self.matches != Some(true) && !failed(self) && self.is_tested(cell) {
-            self.matches = Some(self.test.passes(cell.value)?);
-        }
-        Ok(include_or(!failed(self), Advance::Family))
     }
 }

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering;
+
 use bytes::Bytes;
 use seiwal_door::answers::{self, Answer};
 use seiwal_model::printable;
@@ -30,6 +32,8 @@ pub(super) async fn get(call: &Call<'_>) -> Reply {
 
 pub(super) async fn read(call: &Call<'_>, route: &Route, get: &pb::Get) -> Result<Answer, Exception> {
     check_range(route, &get.row, Class::WrongRegion)?;
+    route.counts.reads.fetch_add(1, Ordering::Relaxed);
+    let route = route.at(&get.row);
     if let Some(source) = attribute(&get.attributes, SOURCE) {
         let offset = Box::pin(tables::resume_point(call, &route.region.table, source)).await?;
         let mut row = Row::new(&get.row);
@@ -68,8 +72,7 @@ async fn read_at(call: &Call<'_>, route: &Route, peer: &Peer, get: &pb::Get) -> 
     let reply = peer.call("Get", Payload::of(&request), true, call.deadline).await?;
     let mut row = Row::new(&get.row);
     for found in cells::read(&reply.cells) {
-        let cell = found?.cell;
-        row.push(cell.family, cell.qualifier, cell.timestamp, cell.value);
+        row.push_cell(found?.cell);
     }
     Ok((!reply.decode::<pb::GetReply>()?.row.is_some_and(|row| row.stale()), row))
 }

@@ -1,12 +1,15 @@
 //! The native door: HBase RPC. One port offers HBase's services, and Seiwal's own.
 
 mod admin;
+mod chain;
 mod get;
 mod links;
+mod loads;
 mod master;
 mod multi;
 mod mutate;
 mod peer;
+mod replicate;
 mod scan;
 mod source;
 mod tables;

@@ -140,6 +140,7 @@ impl<'r> Batch<'r> {
     }
 
     fn queue(&mut self, route: &'r Route, mutation: Mutation) {
+        let route = route.at(&mutation.row);
         let place =
             self.queues.iter().rposition(|queue| Arc::ptr_eq(queue.placement, &route.placement)).unwrap_or_else(|| {
                 self.queues.push(Queue { placement: &route.placement, mutations: Vec::new(), origins: Vec::new() });

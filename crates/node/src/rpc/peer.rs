@@ -31,6 +31,7 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
         b"ReadCopy" => Payload::new(&pb::Empty {}, node.copies.read(call.payload.decode()?).await?),
         b"LogMap" => Payload::of(&tables::log_map(call, &call.payload.decode()?).await?),
         b"Rejects" => Payload::of(&tables::rejects(call, &call.payload.decode()?).await?),
+        b"Load" => Payload::of(&super::loads::of_server(call).await),
         b"Doctor" => Payload::of(&node.diagnose().await),
         b"Degrade" => {
             node.degrade_on_request(&call.payload.decode::<Outage>()?.site, call.deadline).await?;

@@ -1,18 +1,22 @@
 //! The Scan call, which opens a scanner on one region, reads its next page, renews it or closes it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use seiwal_door::meta::MetaScanner;
 use seiwal_door::{Page, Subject, Terms};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::level::Freshness;
-use seiwal_wire::{Exception, pb};
+use seiwal_wire::region::BY_SHARD;
+use seiwal_wire::{Exception, attribute, pb};
 
+use super::chain::Chain;
 use super::source::Source;
 use super::{Call, Reply};
 use crate::dispatch::is_miss;
 use crate::fault::read_exception;
 use crate::peers::Peer;
+use crate::routes::Counts;
 use crate::runtime::offload;
 
 enum Rows {
@@ -25,6 +29,7 @@ pub(crate) enum Open {
     Here(Box<Scanner>),
     /// It has the same id there.
     At(Arc<Peer>),
+    Chain(Box<Chain>),
 }
 
 pub(crate) struct Scanner {
@@ -37,6 +42,10 @@ pub(super) async fn scan(call: &Call<'_>) -> Reply {
     let request: pb::ScanCall = call.payload.decode()?;
     let scanners = &call.node.scanners;
     let (id, mut scanner) = match scanners.find(&request)? {
+        Subject::New { id, region, scan } if let Some(chain) = Chain::new(call, region, scan) => {
+            return chain.answer(call, &request, id).await;
+        }
+        Subject::Open(id, Open::Chain(chain)) => return chain.answer(call, &request, id).await,
         Subject::New { id, region, scan } => match open(call, &request, region, scan).await? {
             Opened::Here(scanner) => (id, scanner),
             Opened::Answered(reply) => return Ok(reply),
@@ -44,23 +53,23 @@ pub(super) async fn scan(call: &Call<'_>) -> Reply {
         Subject::Open(id, Open::Here(scanner)) => (id, scanner),
         Subject::Open(_, Open::At(peer)) => return relay(call, &request, peer).await,
         Subject::Closed(open, reply) => {
-            if let Some(Open::At(peer)) = open {
-                let _ = relay(call, &request, peer).await;
+            match open {
+                Some(Open::At(peer)) => drop(relay(call, &request, peer).await),
+                Some(Open::Chain(chain)) => chain.close(call).await,
+                _ => {}
             }
             return Ok(reply);
         }
     };
     let page = scanner.terms.page(call, &request, id, scanners.lease)?;
     let is_meta = scanner.region.is_meta();
-    if !is_meta {
-        call.node.routes.load().find(&scanner.region)?;
-    }
+    let counts = if is_meta { Arc::default() } else { call.node.routes.load().find(&scanner.region)?.counts.clone() };
     if let Some(reply) = page.renewal() {
         scanners.put(id, Open::Here(scanner));
         return Ok(reply);
     }
     let clock_ms = call.node.context.peers.clock_ms();
-    let read = move || read(page, scanner, clock_ms);
+    let read = move || read(page, scanner, clock_ms, &counts);
     let (payload, scanner) = if is_meta { read() } else { offload(read).await }?;
     if let Some(scanner) = scanner.filter(|_| !request.close()) {
         scanners.put(id, Open::Here(scanner));
@@ -84,7 +93,9 @@ async fn open(
         Opened::Here(Box::new(Scanner { rows, region: region.clone(), terms: Terms::new(scan, is_stale) }))
     };
     if region.is_meta() {
-        return Ok(here(Rows::Meta(call.node.routes.load().meta.scan(scan)?), false));
+        let routes = call.node.routes.load();
+        let meta = if attribute(&scan.attributes, BY_SHARD).is_some() { &routes.meta_by_shard } else { &routes.meta };
+        return Ok(here(Rows::Meta(meta.scan(scan)?), false));
     }
     let route = call.node.routes.load().find(region)?.clone();
     let mut sources = call.sources(&route, Freshness::read(scan.consistency(), &scan.attributes)?)?;
@@ -120,6 +131,7 @@ fn read(
     mut page: Page,
     mut scanner: Box<Scanner>,
     clock_ms: u64,
+    counts: &Counts,
 ) -> Result<(Payload, Option<Box<Scanner>>), Exception> {
     let limits = page.limits;
     let (end, last_row) = match &mut scanner.rows {
@@ -129,6 +141,7 @@ fn read(
             (end, rows.last_row())
         }
     };
+    counts.reads.fetch_add(page.rows_read(), Ordering::Relaxed);
     let (payload, goes_on) = page.finish(end, last_row);
     Ok((payload, goes_on.then_some(scanner)))
 }

@@ -65,7 +65,7 @@ impl Call<'_> {
     /// Fails with the owner's address if this client has been asking the wrong node for a while.
     pub(super) fn redirect(&self, route: &Route) -> Result<(), Exception> {
         let (placement, context) = (&route.placement, &self.node.context);
-        if placement.owned().is_some() || self.caller.service == Service::Peer {
+        if placement.owned().is_some() || route.is_spread || self.caller.service == Service::Peer {
             return Ok(());
         }
         let (mut detours, key) = (self.detours.lock(), (placement.entry.id, route.name.clone()));

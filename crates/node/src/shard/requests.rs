@@ -229,6 +229,11 @@ impl Shard {
                 self.compaction_wanted.notify_one();
             }
             Order::IsCompacting(_) => reply.is_compacting = self.is_compacting.load(Ordering::Relaxed),
+            Order::Size(rows) => {
+                let store = self.store().ok_or_else(not_owner)?;
+                let measure = move || store.size_of(&rows).map(|size| (size, store.usage().memory_bytes));
+                (reply.disk_bytes, reply.memory_bytes) = offload(measure).await.map_err(failed)?;
+            }
             Order::Middle(rows) => {
                 let store = self.readable(deadline).await?.store;
                 reply.middle = offload(move || store.middle(&rows)).await.map_err(failed)?;

@@ -18,6 +18,9 @@ final class Dice extends Notation {
     static final String SPLITS = "b c\\x00 cc d \\xFF";
     static final List<String> FAMILIES = List.of("a", "b", "c");
 
+    /** The one family that keeps deleted cells. */
+    static final String KEEPS_DELETED = "b";
+
     /** The one qualifier whose values are always eight bytes wide, as a LongComparator needs. */
     static final String NUMBER = "n";
 

@@ -1,7 +1,12 @@
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.stream.LongStream;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.hbase.KeepDeletedCells;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
 import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
@@ -12,25 +17,24 @@ import org.apache.hadoop.hbase.client.Table;
 
 /**
  * Sends the same seeded operations to two clusters and compares the answers:
- * {@code Differential QUORUM_A QUORUM_B SEED OPERATIONS}.
+ * {@code Differential QUORUM_A QUORUM_B FIRST_SEED SEEDS OPERATIONS}. Each seed has its own tables, and that many operations.
  *
  * <p>The tables keep every version and never compact, because HBase's answers otherwise depend on when it does.
  * The two sides flush at different points, which must not show.
  */
 public final class Differential extends Notation {
     private static final int MOST_DIFFERENCES = 5;
+    private static final int SEEDS_AT_ONCE = 4;
     private static final int OPERATIONS_PER_TIMESTAMP = 60;
     private static final int OPERATIONS_PER_FLUSH = 1000;
 
     /** One cluster, with its table. */
     private record Side(Admin admin, Table table) {
-        static Side open(String quorum) throws IOException {
-            Configuration settings = Cluster.throughZooKeeper(quorum);
-            settings.setInt("hbase.client.retries.number", 4);
-            Connection connection = ConnectionFactory.createConnection(settings);
+        static Side open(Connection connection) throws IOException {
             TableName name = TableName.valueOf(Tables.uniqueName());
             ColumnFamilyDescriptorBuilder[] families = Dice.FAMILIES.stream()
-                    .map(family -> Tables.family(family).setMaxVersions(Integer.MAX_VALUE))
+                    .map(family -> Tables.family(family).setMaxVersions(Integer.MAX_VALUE)
+                            .setKeepDeletedCells(family.equals(Dice.KEEPS_DELETED) ? KeepDeletedCells.TRUE : KeepDeletedCells.FALSE))
                     .toArray(ColumnFamilyDescriptorBuilder[]::new);
             Admin admin = connection.getAdmin();
             admin.createTable(Tables.schema(name, families).setCompactionEnabled(false).build(), keys(Dice.SPLITS));
@@ -68,19 +72,38 @@ public final class Differential extends Notation {
     }
 
     public static void main(String[] args) {
-        if (args.length != 4) {
-            System.err.println("usage: Differential QUORUM_A QUORUM_B SEED OPERATIONS");
+        if (args.length != 5) {
+            System.err.println("usage: Differential QUORUM_A QUORUM_B FIRST_SEED SEEDS OPERATIONS");
             System.exit(2);
         }
         Program.exit(() -> {
-            long seed = Long.parseLong(args[2]);
-            int operations = Integer.parseInt(args[3]);
-            return new Differential(Side.open(args[0]), Side.open(args[1])).run(seed, operations);
+            Connection a = connect(args[0]);
+            Connection b = connect(args[1]);
+            long first = Long.parseLong(args[2]);
+            int operations = Integer.parseInt(args[4]);
+            Program.muteStandardError();
+            List<Callable<Differential>> runs = LongStream.range(first, first + Long.parseLong(args[3]))
+                    .<Callable<Differential>>mapToObj(
+                            seed -> () -> new Differential(Side.open(a), Side.open(b)).run(seed, operations))
+                    .toList();
+            long compared = 0;
+            long differences = 0;
+            for (Future<Differential> run : Executors.newFixedThreadPool(SEEDS_AT_ONCE).invokeAll(runs)) {
+                compared += run.get().compared;
+                differences += run.get().differences;
+            }
+            System.out.printf("in all: %d operations, %d differences%n", compared, differences);
+            return differences == 0 ? 0 : 1;
         });
     }
 
-    private int run(long seed, int operations) throws IOException {
-        Program.muteStandardError();
+    private static Connection connect(String quorum) throws IOException {
+        Configuration settings = Cluster.throughZooKeeper(quorum);
+        settings.setInt("hbase.client.retries.number", 4);
+        return ConnectionFactory.createConnection(settings);
+    }
+
+    private Differential run(long seed, int operations) throws IOException {
         Dice dice = new Dice(seed);
         RandomWrites writes = new RandomWrites(dice);
         RandomReads reads = new RandomReads(dice);
@@ -102,7 +125,7 @@ public final class Differential extends Notation {
         System.out.printf(
                 "seed %d: %d operations (%d empty answers, %d errors), %d differences%n",
                 seed, compared, empty, errors, differences);
-        return differences == 0 ? 0 : 1;
+        return this;
     }
 
     private void compare(Described<Operation> operation) {
@@ -114,9 +137,8 @@ public final class Differential extends Notation {
         if (!fromA.text().equals(fromB.text())) {
             differences++;
             int parting = Arrays.mismatch(fromA.text().toCharArray(), fromB.text().toCharArray());
-            System.out.println("operation " + compared + ": " + operation);
-            System.out.println("    A: " + excerpt(fromA, parting));
-            System.out.println("    B: " + excerpt(fromB, parting));
+            System.out.println("operation " + compared + ": " + operation
+                    + "\n    A: " + excerpt(fromA, parting) + "\n    B: " + excerpt(fromB, parting));
         }
     }
 

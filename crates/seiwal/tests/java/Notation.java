@@ -58,9 +58,10 @@ abstract class Notation {
         return join(cells(result), cell -> column(cell) + "=" + text(CellUtil.cloneValue(cell)));
     }
 
-    /** The cells with their timestamps. */
+    /** The cells with their timestamps. A delete marker has its type in place of a value. */
     static String versions(Result result) {
-        return join(cells(result), cell -> version(cell) + "=" + text(CellUtil.cloneValue(cell)));
+        return join(cells(result), cell ->
+                version(cell) + (CellUtil.isDelete(cell) ? "!" + cell.getType() : "=" + text(CellUtil.cloneValue(cell))));
     }
 
     static String version(Cell cell) {

@@ -6,7 +6,9 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.stream.Stream;
 import org.apache.hadoop.hbase.HRegionLocation;
+import org.apache.hadoop.hbase.ServerMetrics;
 import org.apache.hadoop.hbase.ServerName;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
@@ -14,6 +16,7 @@ import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.ConnectionFactory;
 import org.apache.hadoop.hbase.client.Consistency;
 import org.apache.hadoop.hbase.client.Get;
+import org.apache.hadoop.hbase.client.RegionInfo;
 import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.Scan;
 
@@ -45,6 +48,15 @@ public final class Operator extends Notation {
             case "split" -> {
                 admin.splitRegionAsync(locate(words[1]).getRegion().getRegionName(), bytes(words[1])).get();
                 return admin.getRegions(table).size() + " regions";
+            }
+            case "merge" -> {
+                byte[][] names = admin.getRegions(table).stream().map(RegionInfo::getRegionName).toArray(byte[][]::new);
+                admin.mergeRegionsAsync(names, false).get();
+                return admin.getRegions(table).size() + " regions";
+            }
+            case "loads" -> {
+                Stream<ServerMetrics> servers = admin.getClusterMetrics().getLiveServerMetrics().values().stream();
+                return servers.map(server -> "" + server.getRegionMetrics().size()).sorted().toList().toString();
             }
             case "move" -> {
                 admin.move(locate(words[1]).getRegion().getEncodedNameAsBytes(), ServerName.valueOf(words[2], 1));

@@ -1,6 +1,7 @@
 import static org.apache.hadoop.hbase.CompareOperator.EQUAL;
 import static org.apache.hadoop.hbase.CompareOperator.NOT_EQUAL;
 
+import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiFunction;
 import java.util.function.Function;
@@ -8,10 +9,13 @@ import java.util.stream.Stream;
 import org.apache.hadoop.hbase.CompareOperator;
 import org.apache.hadoop.hbase.filter.BinaryComparator;
 import org.apache.hadoop.hbase.filter.BinaryPrefixComparator;
+import org.apache.hadoop.hbase.filter.BitComparator;
 import org.apache.hadoop.hbase.filter.ByteArrayComparable;
 import org.apache.hadoop.hbase.filter.ColumnPaginationFilter;
 import org.apache.hadoop.hbase.filter.ColumnPrefixFilter;
 import org.apache.hadoop.hbase.filter.ColumnRangeFilter;
+import org.apache.hadoop.hbase.filter.ColumnValueFilter;
+import org.apache.hadoop.hbase.filter.DependentColumnFilter;
 import org.apache.hadoop.hbase.filter.FamilyFilter;
 import org.apache.hadoop.hbase.filter.Filter;
 import org.apache.hadoop.hbase.filter.FilterList;
@@ -20,18 +24,24 @@ import org.apache.hadoop.hbase.filter.FirstKeyOnlyFilter;
 import org.apache.hadoop.hbase.filter.InclusiveStopFilter;
 import org.apache.hadoop.hbase.filter.KeyOnlyFilter;
 import org.apache.hadoop.hbase.filter.LongComparator;
+import org.apache.hadoop.hbase.filter.MultiRowRangeFilter;
+import org.apache.hadoop.hbase.filter.MultiRowRangeFilter.RowRange;
 import org.apache.hadoop.hbase.filter.MultipleColumnPrefixFilter;
 import org.apache.hadoop.hbase.filter.NullComparator;
 import org.apache.hadoop.hbase.filter.PageFilter;
 import org.apache.hadoop.hbase.filter.PrefixFilter;
 import org.apache.hadoop.hbase.filter.QualifierFilter;
+import org.apache.hadoop.hbase.filter.RandomRowFilter;
 import org.apache.hadoop.hbase.filter.RegexStringComparator;
 import org.apache.hadoop.hbase.filter.RowFilter;
 import org.apache.hadoop.hbase.filter.SingleColumnValueExcludeFilter;
 import org.apache.hadoop.hbase.filter.SingleColumnValueFilter;
+import org.apache.hadoop.hbase.filter.SkipFilter;
 import org.apache.hadoop.hbase.filter.SubstringComparator;
 import org.apache.hadoop.hbase.filter.TimestampsFilter;
 import org.apache.hadoop.hbase.filter.ValueFilter;
+import org.apache.hadoop.hbase.filter.WhileMatchFilter;
+import org.apache.hadoop.hbase.util.Bytes;
 
 /** Random nested filters for {@link Differential}. */
 final class RandomFilters extends Notation {
@@ -55,6 +65,10 @@ final class RandomFilters extends Notation {
         if (depth == 0 || dice.oneIn(2)) {
             return leaf();
         }
+        if (dice.oneIn(5)) {
+            Described<Filter> inner = filter(depth - 1);
+            return named(dice.oneIn(2) ? new SkipFilter(inner.value()) : new WhileMatchFilter(inner.value()), inner);
+        }
         List<Described<Filter>> members = Stream.generate(() -> filter(depth - 1))
                 // It seeks to another row, and HBase does not reset the list's other members for that row.
                 .filter(member -> !(member.value() instanceof PrefixFilter))
@@ -76,7 +90,7 @@ final class RandomFilters extends Notation {
     }
 
     private Described<Filter> leaf() {
-        return switch (dice.below(16)) {
+        return switch (dice.below(21)) {
             case 0 -> onBytes(dice.key(), PrefixFilter::new);
             case 1 -> onBytes(dice.key(), InclusiveStopFilter::new);
             case 2 -> onBytes(dice.qualifier(), ColumnPrefixFilter::new);
@@ -110,6 +124,19 @@ final class RandomFilters extends Notation {
             }
             case 12 -> columnRange();
             case 13 -> pagination();
+            case 14 -> rowRanges();
+            case 15 -> {
+                String family = dice.family();
+                String qualifier = dice.qualifier();
+                Comparison test = comparison(dice.value());
+                yield named(new ColumnValueFilter(bytes(family), bytes(qualifier), test.operator(), test.comparator()),
+                        family + ":" + qualifier, test);
+            }
+            case 16 -> dependent();
+            case 17 -> {
+                int chance = dice.below(2);
+                yield named(new RandomRowFilter(chance), chance);
+            }
             default -> columnValue();
         };
     }
@@ -134,7 +161,7 @@ final class RandomFilters extends Notation {
 
     private Comparison comparison(String operand) {
         CompareOperator equality = dice.oneIn(2) ? EQUAL : NOT_EQUAL;
-        return switch (dice.below(9)) {
+        return switch (dice.below(10)) {
             case 0 -> new Comparison(equality, new NullComparator(), "null");
             case 1 -> {
                 String part = dice.pick(List.of("a", "B", "ab", "q"));
@@ -144,11 +171,36 @@ final class RandomFilters extends Notation {
                 String pattern = dice.pick(PATTERNS);
                 yield new Comparison(equality, new RegexStringComparator(pattern), "regex " + quoted(pattern));
             }
+            case 5 -> {
+                BitComparator.BitwiseOp operator = dice.pick(List.of(BitComparator.BitwiseOp.values()));
+                yield new Comparison(equality, new BitComparator(bytes(operand), operator), operator + " " + quoted(operand));
+            }
             case 3, 4 ->
                 new Comparison(
                         dice.operator(), new BinaryPrefixComparator(bytes(operand)), "prefix " + quoted(operand));
             default -> new Comparison(dice.operator(), new BinaryComparator(bytes(operand)), quoted(operand));
         };
+    }
+
+    private Described<Filter> rowRanges() {
+        List<byte[]> edges = Stream.generate(dice::key).distinct().limit(2 + 2 * dice.below(3))
+                .map(Notation::bytes).sorted(Bytes.BYTES_COMPARATOR).toList();
+        List<RowRange> ranges = new ArrayList<>();
+        for (int at = 0; at < edges.size(); at += 2) {
+            ranges.add(new RowRange(edges.get(at), dice.oneIn(2), edges.get(at + 1), dice.oneIn(2)));
+        }
+        return named(new MultiRowRangeFilter(ranges), join(ranges, range ->
+                (range.isStartRowInclusive() ? "[" : "(") + text(range.getStartRow()) + ","
+                        + text(range.getStopRow()) + (range.isStopRowInclusive() ? "]" : ")")));
+    }
+
+    private Described<Filter> dependent() {
+        byte[] family = bytes(dice.family());
+        byte[] qualifier = bytes(dice.qualifier());
+        boolean drop = dice.oneIn(2);
+        Comparison test = dice.oneIn(2) ? comparison(dice.value()) : new Comparison(CompareOperator.NO_OP, null, "");
+        return named(new DependentColumnFilter(family, qualifier, drop, test.operator(), test.comparator()),
+                text(family) + ":" + text(qualifier), "drop=" + drop, test);
     }
 
     private Described<Filter> columnRange() {

@@ -20,6 +20,9 @@ final class RandomReads extends Notation {
     Described<Operation> next() throws IOException {
         Get get = new Get(bytes(dice.key()));
         List<String> options = new ArrayList<>();
+        if (dice.oneIn(20)) {
+            return rawScan();
+        }
         chooseFilter(get, options);
         chooseCells(get, options);
         if (dice.oneIn(2)) {
@@ -29,6 +32,14 @@ final class RandomReads extends Notation {
         return dice.oneIn(6)
                 ? Described.of(table -> "exists=" + table.exists(get), "exists", options.toArray())
                 : Described.of(table -> versions(table.get(get)), "get", options.toArray());
+    }
+
+    /** What a raw scan finds in other families depends on HBase's flushes. */
+    private Described<Operation> rawScan() throws IOException {
+        TimeRange range = dice.timeRange();
+        Scan scan = new Scan().setRaw(true).addFamily(bytes(Dice.KEEPS_DELETED)).setTimeRange(range.getMin(), range.getMax());
+        scan.readVersions(dice.pick(List.of(1, 2, Integer.MAX_VALUE)));
+        return scan(scan, new ArrayList<>(List.of("raw", "time=" + Dice.span(range), "versions=" + scan.getMaxVersions())));
     }
 
     /** Sets the options that gets and scans share, and notes each. */

@@ -8,6 +8,7 @@ import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Row;
 import org.apache.hadoop.hbase.client.RowMutations;
 import org.apache.hadoop.hbase.client.Table;
+import org.apache.hadoop.hbase.filter.Filter;
 import org.apache.hadoop.hbase.io.TimeRange;
 
 /**
@@ -124,9 +125,16 @@ final class RandomWrites extends Notation {
         CompareOperator operator = dice.operator();
         byte[] operand = dice.valueFor(column.qualifier());
         TimeRange range = dice.oneIn(4) ? dice.timeRange() : TimeRange.allTime();
-        CheckAndMutate.Builder condition = CheckAndMutate.newBuilder(bytes(row))
-                .ifMatches(bytes(column.family()), bytes(column.qualifier()), operator, operand)
-                .timeRange(range);
+        CheckAndMutate.Builder condition = CheckAndMutate.newBuilder(bytes(row)).timeRange(range);
+        String test;
+        if (dice.oneIn(3)) {
+            Described<Filter> filter = new RandomFilters(dice).filter(1);
+            condition.ifMatches(filter.value());
+            test = filter.text();
+        } else {
+            condition.ifMatches(bytes(column.family()), bytes(column.qualifier()), operator, operand);
+            test = "'" + text(operand) + "' " + operator + " " + column;
+        }
 
         Described<? extends Row> action = switch (dice.below(4)) {
             case 0 -> delete(row);
@@ -146,7 +154,6 @@ final class RandomWrites extends Notation {
             request = condition.build((RowMutations) action.value());
         }
         Operation operation = table -> "applied=" + table.checkAndMutate(request).isSuccess();
-        String test = "'" + text(operand) + "' " + operator + " " + column;
         return Described.of(operation, "if", range.isAllTime() ? test : test + " in " + Dice.span(range), action);
     }
 }

@@ -25,7 +25,8 @@ public final class Suite {
             PutGetTest.class, DeleteTest.class, VersionTest.class, ExpiryTest.class, CounterTest.class,
             ConditionTest.class, RowMutationsTest.class, BatchTest.class, ConcurrencyTest.class, ScanTest.class,
             ScannerTest.class, LargeRowTest.class, RowFilterTest.class, CellFilterTest.class, FilterListTest.class,
-            LocationTest.class, SchemaTest.class, TableStateTest.class, NamespaceTest.class, ErrorTest.class);
+            LocationTest.class, SchemaTest.class, TableStateTest.class, NamespaceTest.class, ErrorTest.class,
+            KeyFilterTest.class, RareFilterTest.class, HistoryTest.class, FilterConditionTest.class, RegionAdminTest.class);
     private static final List<Class<?>> UNLIKE_HBASE = List.of(WriteOrderTest.class, UnsupportedTest.class);
 
     private Suite() {}

@@ -1,31 +1,23 @@
-import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import com.google.protobuf.ServiceException;
 import java.io.IOException;
-import java.util.List;
 import java.util.Locale;
 import org.apache.hadoop.hbase.DoNotRetryIOException;
-import org.apache.hadoop.hbase.KeepDeletedCells;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.AsyncTable;
-import org.apache.hadoop.hbase.client.CheckAndMutate;
-import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.ServiceCaller;
 import org.apache.hadoop.hbase.client.TableDescriptorBuilder;
-import org.apache.hadoop.hbase.filter.ColumnPrefixFilter;
 import org.apache.hadoop.hbase.filter.Filter;
 import org.apache.hadoop.hbase.filter.FilterBase;
 import org.apache.hadoop.hbase.filter.FilterList;
-import org.apache.hadoop.hbase.filter.FuzzyRowFilter;
 import org.apache.hadoop.hbase.filter.KeyOnlyFilter;
 import org.apache.hadoop.hbase.protobuf.generated.MultiRowMutationProtos.MultiRowMutationService;
 import org.apache.hadoop.hbase.protobuf.generated.MultiRowMutationProtos.MutateRowsRequest;
 import org.apache.hadoop.hbase.protobuf.generated.MultiRowMutationProtos.MutateRowsResponse;
-import org.apache.hadoop.hbase.util.Pair;
 import org.junit.Test;
 import org.junit.function.ThrowingRunnable;
 
@@ -64,25 +56,6 @@ public class UnsupportedTest extends ClientTest {
     }
 
     @Test
-    public void aFuzzyRowFilter() {
-        assertFilterRefused("FuzzyRowFilter", new FuzzyRowFilter(List.of(new Pair<>(bytes("k?"), new byte[] {0, 1}))));
-    }
-
-    @Test
-    public void aRawScan() {
-        assertRefused("raw", () -> scan(scanOfRow().setRaw(true)));
-    }
-
-    @Test
-    public void aFilterAsACondition() throws Exception {
-        write("a:q=old");
-        CheckAndMutate guarded =
-                CheckAndMutate.newBuilder(row).ifMatches(new ColumnPrefixFilter(Q)).build(put(row, "a:q=new"));
-        assertRefused("filter", () -> table.checkAndMutate(guarded));
-        assertEquals("a:q=old", read());
-    }
-
-    @Test
     public void aCoprocessorCall() {
         assertRefused("coprocessor", this::callCoprocessor);
     }
@@ -107,12 +80,6 @@ public class UnsupportedTest extends ClientTest {
     public void aTableWithACoprocessor() throws Exception {
         TableDescriptorBuilder schema = Tables.schema(TableName.valueOf(Tables.uniqueName()), Tables.family("a"));
         assertSchemaRefused("coprocessor", schema.setCoprocessor("com.example.Observer"));
-    }
-
-    @Test
-    public void aFamilyThatKeepsDeletedCells() throws Exception {
-        ColumnFamilyDescriptorBuilder family = Tables.family("a").setKeepDeletedCells(KeepDeletedCells.TRUE);
-        assertSchemaRefused("KEEP_DELETED_CELLS", Tables.schema(TableName.valueOf(Tables.uniqueName()), family));
     }
 
     @Test

@@ -7,7 +7,7 @@ use crate::support::requests::{key, value};
 use crate::support::{BINARY, Backend, Rig, Table, assert_names, assert_no_panic, failure_of, java, seiwal};
 
 /// These count regions, or act on one.
-const ABOUT_REGIONS: &str = "LocationTest aScanMayAskForMetrics splitKeysMayComeInAnyOrder aKeyRangeIsSplitEvenly \
+const ABOUT_REGIONS: &str = "LocationTest RegionAdminTest aScanMayAskForMetrics splitKeysMayComeInAnyOrder aKeyRangeIsSplitEvenly \
     flushesAndCompactionsChangeNoAnswer truncatingMayKeepTheSplits";
 
 #[test]

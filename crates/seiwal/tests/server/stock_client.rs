@@ -2,19 +2,21 @@
 
 use std::fs;
 
-use seiwal_testkit::{HBase, HBaseOptions, run};
+use seiwal_testkit::run;
 
-use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, on_every_log};
+use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, on_every_log, shared_hbase};
 
-on_every_log!(the_suite_passes_through_zookeeper, the_suite_passes_through_the_rpc_registry);
+on_every_log!(the_suite_passes_through_zookeeper);
 
 fn the_suite_passes_through_zookeeper(backend: Backend) {
     let rig = Rig::start(backend);
     run_suite("zookeeper", &rig.node.quorum());
 }
 
-fn the_suite_passes_through_the_rpc_registry(backend: Backend) {
-    let rig = Rig::start(backend);
+/// Finding the cluster has nothing to do with its log.
+#[test]
+fn the_suite_passes_through_the_rpc_registry() {
+    let rig = Rig::start(Backend::Embedded);
     run_suite("rpc", &rig.node.rpc_address().to_string());
 }
 
@@ -32,14 +34,17 @@ fn tests_in_the_sources() -> usize {
 }
 
 #[test]
+fn cell_blocks_may_be_compressed() {
+    let rig = Rig::start(Backend::Embedded);
+    let working = run(java().command("Compressed").arg(rig.node.quorum())).unwrap();
+    assert_eq!(working, "GzipCodec\nDefaultCodec\nSnappyCodec\nLz4Codec\n");
+}
+
+#[test]
 fn random_operations_get_the_answers_of_real_hbase() {
-    const OPERATIONS: usize = 10_000;
-    let hbase = HBase::start(HBaseOptions::default()).unwrap();
     let rig = Rig::start(Backend::Embedded);
     let mut differential = java().command("Differential");
-    differential.args([hbase.quorum(), rig.node.quorum()]).args(["1", &OPERATIONS.to_string()]);
-    let report = run(&mut differential).unwrap();
-    print!("{report}");
-    // The last operation is a scan of everything.
-    assert_names(report, &[&format!(": {} operations", OPERATIONS + 1), ", 0 differences"]);
+    let report = run(differential.args([shared_hbase().quorum(), rig.node.quorum()]).args(["1", "4", "2000"])).unwrap();
+    // Each seed ends with a scan of everything.
+    assert_names(report, &["in all: 8004 operations, 0 differences"]);
 }

@@ -5,4 +5,5 @@ mod harness;
 mod links;
 mod outsiders;
 mod property;
+mod settings;
 mod split;

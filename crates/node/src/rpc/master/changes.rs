@@ -7,7 +7,7 @@ use seiwal_model::{CreateTable, Family, FamilyChange, Nonce, Schema, TableName, 
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Exception, pb};
 
-fn nonce(group: u64, nonce: u64) -> Option<Nonce> {
+pub(super) fn nonce(group: u64, nonce: u64) -> Option<Nonce> {
     (nonce != 0).then_some(Nonce { group, nonce })
 }
 

@@ -9,11 +9,10 @@ use seiwal_model::change::Action;
 use seiwal_model::shard_call::Order;
 use seiwal_model::{Nonce, Signal, TableName};
 use seiwal_wire::frame::Payload;
-use seiwal_wire::pb::cluster_status_reply::{Live, Status};
 use seiwal_wire::procedure::{FINISHED, UNKNOWN};
-use seiwal_wire::{Class, Exception, HBASE_VERSION, pb};
+use seiwal_wire::{Class, Exception, pb};
 
-use super::{Call, Reply};
+use super::{Call, Reply, loads};
 use crate::fault::refused;
 
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
@@ -41,21 +40,14 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             // How long the client should be prepared to poll.
             scalar(60_000)
         }
-        b"GetClusterStatus" => {
-            let peers = &call.node.context.peers;
-            let servers = peers.live_servers();
-            let status = Status {
-                version: Some(pb::Text { value: HBASE_VERSION.to_owned() }),
-                live: servers.iter().map(|server| Live { server: server.clone(), load: pb::Empty {} }).collect(),
-                dead: peers.all().iter().filter(|peer| !peer.liveness().is_up()).map(|peer| peer.server()).collect(),
-                cluster_id: Some(pb::Text { value: catalog.cluster_id.clone() }),
-                master: servers.first().cloned(),
-                is_balancer_on: Some(!catalog.is_balancer_off),
-                servers,
-            };
-            Payload::of(&pb::ClusterStatusReply { status })
-        }
+        b"GetClusterStatus" => loads::cluster_status(call).await?,
         b"SplitRegion" => scalar(regions::split(call).await?),
+        b"MergeTableRegions" => scalar(regions::merge(call).await?),
+        b"IsSplitOrMergeEnabled" => scalar(regions::is_on(&catalog, call.payload.decode::<pb::Scalar>()?.value as i32)),
+        b"SetSplitOrMergeEnabled" => Payload::of(&regions::switch(call, &catalog).await?),
+        b"IsNormalizerEnabled" | b"IsMasterInMaintenanceMode" => scalar(0),
+        // Simple authentication, and nothing else.
+        b"getSecurityCapabilities" => Payload::of(&pb::Scalars { values: vec![0] }),
         b"MoveRegion" => regions::move_to(call).await.map(|()| Payload::of(&pb::Empty {}))?,
         b"Balance" => {
             change(call, None, Action::Balance(Signal::default())).await?;

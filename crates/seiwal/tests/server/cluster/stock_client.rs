@@ -1,11 +1,13 @@
 //! The unmodified Java client against a cluster.
 
+use futures_util::TryStreamExt;
+use seiwal_client::{Get, Put, Scan};
 use seiwal_testkit::{Dialogue, Status};
 
 use super::Cluster;
 use crate::stock_client::run_suite;
 use crate::support::requests::{key, value};
-use crate::support::{Load, eventually, java};
+use crate::support::{Load, block_on, eventually, java};
 
 #[test]
 fn the_suite_passes() {
@@ -34,6 +36,40 @@ fn a_client_keeps_writing_through_kills_restarts_moves_and_splits() {
         load.await_progress(2);
     }
     load.verify();
+}
+
+#[test]
+fn a_merged_region_spans_shards_through_a_failover_and_further_splits() {
+    let mut cluster = Cluster::start(3, &[]);
+    let owner = cluster.holders(&cluster.create(&[&key(10), &key(20)], &[]).shards[1])[0];
+    let (mut operator, table) = (cluster.operator(), cluster.client().table("t"));
+    // This client knows the regions from before the merge.
+    let write = |round: usize| {
+        let puts = (0..30).map(|number| Put::new(key(number)).column("f", "q", format!("{round}")));
+        assert!(block_on(table.write_many(puts)).iter().all(Result::is_ok));
+        assert_eq!(block_on(table.scan(Scan::new().reversed()).try_collect::<Vec<_>>()).unwrap().len(), 30);
+    };
+    let all = (0..30).map(key).collect::<Vec<_>>().join(" ");
+    write(0);
+    assert_eq!(operator.ask("loads").unwrap(), "[1, 1, 1]");
+    // The first split only undoes part of the merge, and the second splits a shard.
+    let orders = [("merge".to_owned(), 1), (format!("split {}", key(20)), 2), (format!("split {}", key(5)), 3)];
+    for (round, (order, regions)) in (1..).zip(orders) {
+        assert_eq!(operator.ask(&order).unwrap(), format!("{regions} regions"));
+        if round == 1 {
+            assert_eq!(operator.ask("loads").unwrap(), "[0, 0, 1]");
+            cluster[owner].kill().unwrap();
+        }
+        write(round);
+        assert_eq!(operator.ask("scan").unwrap(), all);
+        assert_eq!(operator.ask(&format!("get {}", key(15))).unwrap(), format!("f:q={round}"));
+        assert_eq!(operator.ask(&format!("put {} f:q=java", key(16))).unwrap(), "done");
+        assert_eq!(block_on(table.get(Get::new(key(16)))).unwrap().unwrap().value("f", "q").unwrap(), "java");
+        if round == 1 {
+            cluster[owner].start().unwrap();
+            cluster.await_rest().unwrap();
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use seiwal_testkit::{Kafka, Pulsar, PulsarOptions};
+use seiwal_testkit::{HBase, HBaseOptions, Kafka, Pulsar, PulsarOptions};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Backend {
@@ -51,6 +51,16 @@ pub(crate) fn shared_pulsar() -> &'static Pulsar {
     static PULSAR: LazyLock<&Pulsar> =
         LazyLock::new(|| Pulsar::start(PulsarOptions::default()).and_then(Pulsar::leak).unwrap());
     &PULSAR
+}
+
+/// Tests that share it give their tables names of their own.
+pub(crate) fn shared_hbase() -> &'static HBase {
+    static HBASE: LazyLock<&HBase> = LazyLock::new(|| {
+        // Edits are sent sooner than by default.
+        let settings = vec!["replication.source.sleepforretries=100".to_owned()];
+        HBase::start(HBaseOptions { settings, ..HBaseOptions::default() }).and_then(HBase::leak).unwrap()
+    });
+    &HBASE
 }
 
 /// Makes a test for each log of each function that takes a [`Backend`].

@@ -14,7 +14,7 @@ mod stranger;
 mod table;
 
 pub(crate) use backend::{
-    Backend, on_both_brokers, on_every_log, on_logs, shared_kafka, shared_pulsar, three_kafka_brokers,
+    Backend, on_both_brokers, on_every_log, on_logs, shared_hbase, shared_kafka, shared_pulsar, three_kafka_brokers,
 };
 pub(crate) use check::{HANG, assert_fails, assert_names, eventually};
 pub(crate) use connection::Connection;

@@ -1,5 +1,7 @@
 //! Decides the mutations of one batch, each seeing those before it, and turns them into entries.
 
+mod reads;
+
 use std::collections::hash_map::Entry as Slot;
 
 use bumpalo::Bump;
@@ -9,15 +11,12 @@ use prost::Message;
 use seiwal_model::edit::Kind;
 use seiwal_model::linkage::term;
 use seiwal_model::outcome::Verdict;
-use seiwal_model::query::Next;
 use seiwal_model::{Edit, Mutation, Outcome, RowChange, Stamp, Step, TimeRange, printable};
 
 use super::Staged;
 use super::drafted::Drafted;
-use crate::history::Replay;
 use crate::layout::{Family, Layout};
-use crate::packed::{Entry, Packed};
-use crate::read::{Tier, View, walk};
+use crate::packed::Entry;
 use crate::store::read_resume_point;
 use crate::tidy::{Heat, Horizon};
 use crate::{Db, Error, deltas, feed, keys};
@@ -165,14 +164,8 @@ impl<'a> Draft<'a> {
         }
         let row = &mutation.row[..];
         // A put must not fall behind the cell that its condition looked at.
-        let mut floor = 0;
-        if let Some(condition) = &mutation.condition {
-            let found = self.newest(self.family(condition.family)?, row, &condition.qualifier, condition.time)?;
-            if !condition.holds(found.map(|entry| entry.value)) {
-                return Err(Failure::Refused(Verdict::ConditionFailed, String::new()));
-            }
-            floor = found.map_or(0, |entry| entry.timestamp);
-        }
+        let floor = mutation.condition.as_ref().map_or(Ok(Some(0)), |condition| self.test(row, condition))?;
+        let floor = floor.ok_or(Failure::Refused(Verdict::ConditionFailed, String::new()))?;
         let mut results = Vec::new();
         for (index, step) in mutation.steps.iter().enumerate() {
             if index > 0 {
@@ -261,39 +254,6 @@ impl<'a> Draft<'a> {
             )
         };
         self.layout.family(id).ok_or_else(missing)
-    }
-
-    /// The newest live version of a column within `time`, drafts included. Its qualifier is left out.
-    fn newest(
-        &self,
-        family: &Family,
-        row: &[u8],
-        qualifier: &[u8],
-        time: Option<TimeRange>,
-    ) -> Result<Option<Entry<'a>>, Error> {
-        let stored = self.db.get_pinned_cf(&family.handle(self.db)?, keys::head(row))?;
-        let mut head = Packed::decode(stored.as_deref())?;
-        let finished = self.rows.get(&(family.id, row)).into_iter().flat_map(|drafted| &drafted.own);
-        let current = self.current.iter().filter(|(id, _)| *id == family.id).map(|(_, entry)| entry);
-        let matters = |entry: &Entry<'_>| entry.column().is_none_or(|column| column == qualifier);
-        head.entries.retain(matters);
-        head.extend(finished.chain(current).copied().filter(matters));
-        let mut newest = None;
-        walk(&View::latest(self.db, Tier::Disk), family, row, &head, qualifier, |found, own| {
-            if found == qualifier {
-                let (mut replay, arena) = (Replay::default(), Bump::new());
-                let own = replay.run(own, head.split().0, &family.rules, self.time, &arena);
-                let found =
-                    replay.versions(&own).find(|entry| time.unwrap_or(TimeRange::ALL).contains(entry.timestamp));
-                newest = found.map(|entry| Entry {
-                    qualifier: &[],
-                    value: self.arena.alloc_slice_copy(entry.value),
-                    ..*entry
-                });
-            }
-            Ok(Next::Family)
-        })?;
-        Ok(newest)
     }
 
     fn keep_current(&mut self, mutation: &'a Mutation) {
