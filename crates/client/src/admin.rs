@@ -5,7 +5,6 @@ use seiwal_model::TableName;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::procedure::{FINISHED, UNKNOWN};
 use seiwal_wire::{Class, Exception, pb};
-use tokio::time::Instant;
 
 use crate::cluster::Cluster;
 use crate::hedge::Kind;
@@ -143,8 +142,15 @@ impl Admin {
     #[doc(hidden)]
     pub async fn raw_change(&self, method: &'static str, call: Payload) -> Result<()> {
         let deadline = self.client.deadline();
-        let changes = self.client.shared.clusters.iter().map(|cluster| cluster.change(method, &call, deadline));
+        let changes =
+            self.client.shared.clusters.iter().map(|cluster| cluster.change(method, &call, Attempts::new(deadline)));
         self.client.all_or_error(join_all(changes).await).map(drop)
+    }
+
+    /// The same in the first cluster, for a procedure that takes no nonce.
+    #[doc(hidden)]
+    pub async fn raw_change_once(&self, method: &'static str, call: Payload) -> Result<()> {
+        self.client.shared.clusters[0].change(method, &call, Attempts::patient(self.client.deadline())).await
     }
 
     /// For the gateway: asks any cluster's master.
@@ -159,8 +165,8 @@ impl Admin {
 }
 
 impl Cluster {
-    async fn change(&self, method: &'static str, call: &Payload, deadline: Instant) -> Result<()> {
-        let mut attempts = Attempts::new(deadline);
+    async fn change(&self, method: &'static str, call: &Payload, mut attempts: Attempts) -> Result<()> {
+        let deadline = attempts.deadline;
         let id = Payload::of(&self.call_master(method, call, &mut attempts).await?.decode::<pb::Scalar>()?);
         loop {
             let result: pb::ProcedureResult =

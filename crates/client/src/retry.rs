@@ -69,6 +69,11 @@ impl Attempts {
         Self { deadline, start, patience: Duration::from_secs(1), attempt_start: start }
     }
 
+    /// For a call that a repeat would fail.
+    pub(crate) fn patient(deadline: Instant) -> Self {
+        Self { patience: deadline.saturating_duration_since(Instant::now()), ..Self::new(deadline) }
+    }
+
     /// When to give up on an attempt that starts now and is safe to repeat.
     pub(crate) fn limit(&self) -> Instant {
         self.deadline.min(Instant::now() + self.patience)

@@ -83,7 +83,7 @@ pub async fn serve_rpc(host: Arc<impl Host>, socket: impl AsyncRead + AsyncWrite
     }
 }
 
-async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, mut request: Request) -> Reply {
+async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, request: Request) -> Reply {
     if host.gate().is_closed.load(Ordering::Relaxed) {
         return Err(Class::ServerStopped.because("the server is stopping"));
     }
@@ -91,9 +91,6 @@ async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, mut request: Reque
         return registry::answer(&**host, &request);
     }
     let compressor = request.caller.compressor;
-    if let Some(compressor) = compressor {
-        recode(&mut request.payload.cells, move |block| compressor.expand(block)).await?;
-    }
     let mut reply = host.answer(session, request).await?;
     if let Some(compressor) = compressor {
         recode(&mut reply.cells, move |block| Ok(compressor.compress(block))).await?;
@@ -108,7 +105,7 @@ async fn recode(
 ) -> Result<(), Exception> {
     *block = match std::mem::take(block) {
         empty if empty.is_empty() => empty,
-        small if small.len() < BUFFER_BYTES => work(&small)?,
+        small if small.len() < 4 << 10 => work(&small)?,
         large => tokio::task::spawn_blocking(move || work(&large)).await.map_err(Exception::invalid)??,
     };
     Ok(())
@@ -128,9 +125,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             while has_room(calls.len(), call_bytes)
                 && let Some(frame) = self.next_frame()?
             {
-                let bytes = frame.len();
-                let (header, payload) =
+                let mut bytes = frame.len();
+                let (header, mut payload) =
                     frame::parse_call(frame).map_err(|error| Class::FatalConnection.because(error.text))?;
+                if let (Some(compressor), Ok(Payload { cells, .. })) = (caller.compressor, &mut payload) {
+                    match recode(cells, move |block| compressor.expand(block)).await {
+                        Ok(()) => bytes += cells.len(),
+                        Err(exception) => payload = Err(exception),
+                    }
+                }
                 let timeout_ms = header.timeout_ms.filter(|&ms| ms > 0).unwrap_or(DEFAULT_CALL_TIMEOUT_MS);
                 let deadline = now + Duration::from_millis(timeout_ms.into()) * 19 / 20;
                 let (id, method) = (header.id(), header.method.unwrap_or_default());

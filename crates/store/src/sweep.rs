@@ -12,6 +12,7 @@ use rocksdb::compaction_filter::CompactionFilter;
 use rocksdb::compaction_filter_factory::{CompactionFilterContext, CompactionFilterFactory};
 use seiwal_model::Outcome;
 
+use crate::history::Replay;
 use crate::layout::{Family, Layout, Shared};
 use crate::packed::Packed;
 use crate::store::{flushed_only, read_state};
@@ -95,7 +96,20 @@ impl Sweep {
         let row = row();
         let newest = self.db.get_pinned_cf_opt(&family.handle(&self.db)?, keys::head(&row), &flushed_only())?;
         let head = Packed::decode(newest.as_deref())?;
-        let is_dead = packed.entries.is_empty() && head.last <= head.spread.unwrap_or(packed.last);
+        let mut is_dead = packed.entries.is_empty() && head.last <= head.spread.unwrap_or(packed.last);
+        if is_dead && head.spread.is_some() {
+            // Without the head's markers, a deleted version that is kept would pass for a live one, and push others out.
+            let (own, mut left) = (Packed::decode(Some(value))?, Vec::new());
+            Replay::default().fold(
+                own.split().1,
+                head.split().0,
+                &family.rules,
+                self.horizon.stable,
+                &arena,
+                &mut left,
+            );
+            is_dead = left.is_empty();
+        }
         if !is_dead || head.spread.is_some() {
             self.shared.nominate(family.id, &row);
         }

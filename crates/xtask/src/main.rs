@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod compatibility;
 mod interrupt;
 mod peer;
 mod sites;
@@ -24,6 +25,10 @@ enum Task {
     Linearizability(trials::Args),
     /// Lose each site of a stretched Kafka or Pulsar in turn, and check what clients saw
     Sites(trials::Args),
+    /// Send the same random operations to HBase and to Seiwal, and compare the answers
+    Differential(compatibility::Args),
+    /// Run the whole Java suite on other releases of HBase's client
+    Clients,
     /// Run a real peer until it is stopped
     #[command(subcommand)]
     Peer(peer::Peer),
@@ -38,6 +43,8 @@ fn main() -> Result<()> {
         Task::Converge(args) => trials::run("converge", args),
         Task::Linearizability(args) => trials::run("linearizability", args),
         Task::Sites(args) => trials::run("sites", args),
+        Task::Differential(args) => compatibility::differential(args),
+        Task::Clients => compatibility::clients(),
         Task::Peer(peer) => peer::run(peer),
     }
 }

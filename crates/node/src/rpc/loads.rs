@@ -62,7 +62,12 @@ async fn of_region(call: &Call<'_>, table: &Table, route: &Route, deadline: Inst
 pub(super) async fn of_server(call: &Call<'_>) -> pb::ServerLoad {
     let regions = of_regions(call, None).await;
     let requests = Some(regions.iter().map(|region| region.reads() + region.writes()).sum());
-    pb::ServerLoad { requests, memory_mb: Some((call.node.context.config.memory_bytes >> 20) as u32), regions }
+    pb::ServerLoad {
+        requests,
+        memory_mb: Some((call.node.context.config.memory_bytes >> 20) as u32),
+        regions,
+        ..Default::default()
+    }
 }
 
 pub(super) async fn cluster_status(call: &Call<'_>) -> Reply {

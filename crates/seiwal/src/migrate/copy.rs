@@ -14,7 +14,7 @@ use seiwal_wire::query::RAW;
 use seiwal_wire::{cells, pb};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::target::Target;
+use super::target::{Stage, Target};
 
 const REGIONS_AT_ONCE: usize = 8;
 const PAGE_BYTES: u64 = 2 << 20;
@@ -58,11 +58,13 @@ pub(super) async fn run(source: &Client, target: &Target) -> Result<()> {
     let mut copying = pin!(ranges.buffer_unordered(REGIONS_AT_ONCE).try_collect::<()>());
     while timeout(PROGRESS_PERIOD, &mut copying).await.ok().transpose()?.is_none() {
         let places = job.places.lock().clone();
-        target.save(places.iter().flatten().next().map(|row| &row[..])).await?;
+        target
+            .save(places.iter().flatten().next().map_or(Stage::Copied, |row| Stage::Copying(hex::encode(row))))
+            .await?;
         let done = places.iter().filter(|place| place.is_none()).count();
         println!("{name}: {done} of {} regions, {} so far", places.len(), job.amount());
     }
-    target.save(None).await?;
+    target.save(Stage::Copied).await?;
     println!("{name}: copied {}", job.amount());
     Ok(())
 }

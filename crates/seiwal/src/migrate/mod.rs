@@ -11,10 +11,11 @@ mod target;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::OptionFuture;
 use seiwal_client::Client;
 
 use self::peer::Peer;
-use self::target::Target;
+use self::target::{Stage, Target};
 use crate::connect::Connect;
 
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub(crate) struct Args {
     /// Once the writers have stopped: if no row differs, remove that peer and end the move
     #[arg(long)]
     finish: bool,
-    /// How long rows may go on differing before they are reported
+    /// How long rows may go on differing before they are reported, and how long --finish waits for the last edits
     #[arg(long, default_value = "60s", value_name = "TIME", value_parser = humantime::parse_duration)]
     patience: Duration,
     #[command(flatten)]
@@ -55,52 +56,82 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         targets.push(target);
     }
     ensure!(!targets.is_empty(), "HBase has no user tables");
-    let peer = Peer::new(&source, &id, &targets, args.follow.as_deref())?;
-    let state = peer.state().await.context("cannot list HBase's replication peers")?;
-    let is_following = state.is_some() || args.follow.is_some();
-    for target in &mut targets {
+    let peer = Peer::find(&source, &id, &targets, args.follow.as_deref().filter(|_| !args.finish)).await?;
+    if !args.finish {
+        move_in(&source, &peer, &mut targets).await?;
+        compare_all(&source, &peer, &targets, args.patience).await?;
+        let step = if peer.is_wanted() { "HBase goes on sending its edits. Stop the writers, and run" } else { "Run" };
+        println!("{step} this again with --finish to end the move.");
+        return Ok(());
+    }
+    // An earlier run may have been interrupted as it cleared up.
+    if !(targets.iter().any(Target::is_verified)
+        && targets.iter().all(|target| target.is_verified() || target.is_foreign()))
+    {
+        if let Some(missing) = targets.iter().find(|target| !target.exists()) {
+            bail!("table {} has not been copied; run this without --finish first", missing.name());
+        }
+        move_in(&source, &peer, &mut targets).await?;
+        // The copy is ahead of the queue, so rows can be alike while older edits are still on their way.
+        let calm =
+            async || OptionFuture::from(peer.is_wanted().then(|| peer.await_calm(args.patience))).await.transpose();
+        let sent = calm().await?;
+        let changing = compare_all(&source, &peer, &targets, args.patience).await?;
+        ensure!(
+            changing == 0 && calm().await? == sent,
+            "rows are still being written in HBase; stop the writers, and run this again"
+        );
+        for target in &targets {
+            target.save(Stage::Verified).await?;
+        }
+    }
+    if peer.is_wanted() {
+        peer.remove().await.context("cannot remove the peer from HBase")?;
+    }
+    for target in targets.iter().filter(|target| !target.is_foreign()) {
+        target.finish().await?;
+    }
+    println!("The move is finished. Point the applications here.");
+    Ok(())
+}
+
+/// Does whatever earlier runs have left undone.
+async fn move_in(source: &Client, peer: &Peer, targets: &mut [Target]) -> Result<()> {
+    let is_new = peer.is_wanted() && peer.state.is_none();
+    if is_new {
+        peer.check_others(targets)?;
+    }
+    for target in targets.iter_mut() {
         // What was copied before a peer is added lacks the writes in between.
-        let copied_under = state.map_or(if is_following { None } else { Some("") }, |_| Some(&peer.id));
-        let prepared = target.prepare(copied_under, if is_following { &peer.id } else { "" }, args.finish).await;
+        let prepared = target.prepare(if peer.is_wanted() { &peer.id } else { "" }, is_new).await;
         prepared.with_context(|| format!("table {}", target.name()))?;
     }
-    if is_following && state.is_none() {
-        peer.add(&targets).await.context("cannot have HBase queue its edits")?;
+    if is_new {
+        peer.add(targets).await.context("cannot have HBase queue its edits")?;
         println!("HBase queues its edits for the peer {}", peer.id);
     }
-    for target in &targets {
-        copy::run(&source, target).await.with_context(|| format!("cannot copy table {}", target.name()))?;
+    for target in targets.iter() {
+        copy::run(source, target).await.with_context(|| format!("cannot copy table {}", target.name()))?;
     }
-    if is_following && state != Some(true) {
+    if peer.is_wanted() && peer.state != Some(true) {
         peer.enable().await.context("cannot have HBase send its edits")?;
     }
+    Ok(())
+}
 
+/// Fails if any row differs. Returns how many were seen to be written meanwhile.
+async fn compare_all(source: &Client, peer: &Peer, targets: &[Target], patience: Duration) -> Result<u64> {
     let (mut different, mut changing) = (0, 0);
-    for target in &targets {
-        let patience = if is_following { args.patience } else { Duration::ZERO };
-        let tally = compare::run(&source, &here, target.name(), patience).await;
+    for target in targets {
+        let patience = if peer.is_wanted() { patience } else { Duration::ZERO };
+        let tally = compare::run(source, &target.client, target.name(), patience).await;
         let tally = tally.with_context(|| format!("cannot compare table {}", target.name()))?;
         (different, changing) = (different + tally.different, changing + tally.changing);
     }
-    match () {
-        () if different > 0 && is_following => {
-            bail!("rows differ. If HBase is still sending its queue (see `status 'replication'` there), run this again")
-        }
-        () if different > 0 => bail!("rows differ. Tables that are being written to need --follow"),
-        () if args.finish => {
-            ensure!(changing == 0, "rows are still being written in HBase; stop the writers, and run this again");
-            if is_following {
-                peer.remove().await.context("cannot remove the peer from HBase")?;
-            }
-            for target in &targets {
-                target.finish().await?;
-            }
-            println!("The move is finished. Point the applications here.");
-        }
-        () if is_following => {
-            println!("HBase goes on sending its edits. Stop the writers, and run this again with --finish.");
-        }
-        () => println!("Run this again with --finish to end the move."),
-    }
-    Ok(())
+    let advice = match peer.is_wanted() {
+        true => "If HBase is still sending its queue (see `status 'replication'` there), run this again",
+        false => "Tables that are being written to need --follow",
+    };
+    ensure!(different == 0, "rows differ. {advice}");
+    Ok(changing)
 }

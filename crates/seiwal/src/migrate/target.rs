@@ -1,4 +1,4 @@
-//! A table that is moving in. One of its attributes says how far the copy has come, so any machine can resume it.
+//! A table that is moving in. One of its attributes says how far that has come, so any machine can resume it.
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
@@ -7,14 +7,23 @@ use seiwal_model::TableName;
 use seiwal_model::schema::MIGRATION;
 use serde::{Deserialize, Serialize};
 
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Stage {
+    /// With the first row that may be missing, in hexadecimal.
+    Copying(String),
+    Copied,
+    /// Nothing is left but to clear up.
+    Verified,
+}
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 struct Progress {
     /// The id of HBase's cluster.
     source: String,
     /// The replication peer that has had every write since the copy began. Empty for none.
     peer: String,
-    /// The first row that may be missing, in hexadecimal. `None` once all are copied.
-    next: Option<String>,
+    stage: Stage,
 }
 
 pub(super) struct Target {
@@ -23,48 +32,69 @@ pub(super) struct Target {
     pub(super) schema: TableSchema,
     /// Where HBase's regions start.
     pub(super) starts: Vec<Bytes>,
-    progress: Progress,
+    /// As it was here at the start.
+    known: Option<TableSchema>,
+    source: String,
+    /// `None` unless it is being moved from that source.
+    progress: Option<Progress>,
 }
 
 impl Target {
     pub(super) async fn new(source: &Client, source_id: &str, here: &Client, name: &str) -> Result<Self> {
         let schema = source.admin().describe(name).await?.context("HBase has no such table")?;
         let starts = source.table(name).raw_regions().await?.into_iter().map(|(region, _)| region.start).collect();
-        let progress = Progress { source: source_id.to_owned(), peer: String::new(), next: Some(String::new()) };
-        Ok(Self { client: here.clone(), schema, starts, progress })
+        let known = here.admin().describe(name).await?;
+        let noted = known.as_ref().and_then(|known| known.attributes.get(MIGRATION.as_bytes()));
+        let progress = noted.and_then(|text| serde_json::from_slice::<Progress>(text).ok());
+        let progress = progress.filter(|progress| progress.source == source_id);
+        Ok(Self { client: here.clone(), schema, starts, known, source: source_id.to_owned(), progress })
     }
 
     pub(super) fn name(&self) -> &str {
         &self.schema.name
     }
 
-    /// Creates the table, or takes up its progress. That counts only if it was made under the peer `copied_under`.
-    pub(super) async fn prepare(&mut self, copied_under: Option<&str>, peer: &str, must_exist: bool) -> Result<()> {
-        peer.clone_into(&mut self.progress.peer);
-        let Some(known) = self.client.admin().describe(self.name()).await? else {
-            ensure!(!must_exist, "it has not been copied; run this without --finish first");
+    pub(super) fn exists(&self) -> bool {
+        self.known.is_some()
+    }
+
+    /// Whether it exists here without being moved.
+    pub(super) fn is_foreign(&self) -> bool {
+        self.exists() && self.progress.is_none()
+    }
+
+    pub(super) fn is_verified(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.stage == Stage::Verified)
+    }
+
+    /// Creates the table, or checks that its move can go on under `peer`. With `starts_over`, all rows are to be copied.
+    pub(super) async fn prepare(&mut self, peer: &str, starts_over: bool) -> Result<()> {
+        ensure!(
+            !self.is_foreign(),
+            "it exists here, and is not being moved from that cluster, or its move is finished"
+        );
+        let stage = Stage::Copying(String::new());
+        let fresh = Progress { source: self.source.clone(), peer: peer.to_owned(), stage: stage.clone() };
+        let (Some(known), Some(progress)) = (&self.known, &self.progress) else {
+            self.progress = Some(fresh);
             return self.create().await;
-        };
-        let progress = known.attributes.get(MIGRATION.as_bytes()).map(|text| serde_json::from_slice::<Progress>(text));
-        let Some(progress) = progress.and_then(Result::ok).filter(|progress| progress.source == self.progress.source)
-        else {
-            bail!("it exists here, and is not being moved from that cluster; drop it, or leave it out");
         };
         if let Some(new) = self.schema.families.iter().find(|one| known.families.iter().all(|own| own.name != one.name))
         {
             bail!("it has the family '{}' in HBase; add that here too", new.name.escape_ascii());
         }
-        if copied_under == Some(&progress.peer) {
-            self.progress = progress;
-            return Ok(());
-        }
-        // Once the writers are here, or the queue flows, a second copy could bring back what has been replaced.
+        // A second copy beside a queue that flows could bring back what has been replaced.
         ensure!(
             progress.peer.is_empty() || progress.peer == peer,
-            "it is being moved under the peer {}; give the same tables and --follow as before, or drop it",
+            "it is being moved under HBase's peer {}; give the same tables as before, and --follow if that peer is gone",
             progress.peer
         );
-        self.save(Some(&[])).await
+        if starts_over || progress.peer != peer {
+            ensure!(!self.is_verified(), "its move only needs clearing up; run this with --finish");
+            self.progress = Some(fresh);
+            self.save(stage).await?;
+        }
+        Ok(())
     }
 
     async fn create(&self) -> Result<()> {
@@ -81,16 +111,13 @@ impl Target {
 
     /// The row from which to copy, unless that is done.
     pub(super) fn next(&self) -> Result<Option<Bytes>> {
-        Ok(self.progress.next.as_ref().map(hex::decode).transpose()?.map(Bytes::from))
+        let Some(Progress { stage: Stage::Copying(row), .. }) = &self.progress else { return Ok(None) };
+        Ok(Some(hex::decode(row)?.into()))
     }
 
-    pub(super) async fn save(&self, next: Option<&[u8]>) -> Result<()> {
-        let progress = Progress { next: next.map(hex::encode), ..self.progress.clone() };
-        Ok(self
-            .client
-            .admin()
-            .modify_table(self.describe().await?.set(MIGRATION, serde_json::to_string(&progress)?))
-            .await?)
+    pub(super) async fn save(&self, stage: Stage) -> Result<()> {
+        let progress = serde_json::to_string(&self.progress.clone().map(|progress| Progress { stage, ..progress }))?;
+        Ok(self.client.admin().modify_table(self.describe().await?.set(MIGRATION, progress)).await?)
     }
 
     pub(super) async fn finish(&self) -> Result<()> {

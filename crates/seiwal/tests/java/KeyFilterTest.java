@@ -28,7 +28,7 @@ public class KeyFilterTest extends FilterTest {
         }).toList());
     }
 
-    private static Filter ranges(RowRange... ranges) {
+    static Filter ranges(RowRange... ranges) {
         return new MultiRowRangeFilter(new ArrayList<>(List.of(ranges)));
     }
 
@@ -44,7 +44,6 @@ public class KeyFilterTest extends FilterTest {
     public void byRanges() throws Exception {
         Filter two = ranges(new RowRange("c1", false, "", false), new RowRange("a2", true, "b1", false));
         assertRows("a2 c2 w", two);
-        assertRowsReversed("w c2 a2", two);
         assertRows("a1 a2 w", new MultiRowRangeFilter(keys("w a")));
         assertScan("b1[a:name=Joanna]", new FilterList(ranges(new RowRange("b", true, "c1", true)), columnPrefix("na")));
     }

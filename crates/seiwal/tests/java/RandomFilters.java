@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.function.BiFunction;
 import java.util.function.Function;
+import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.apache.hadoop.hbase.CompareOperator;
 import org.apache.hadoop.hbase.filter.BinaryComparator;
@@ -66,12 +67,16 @@ final class RandomFilters extends Notation {
             return leaf();
         }
         if (dice.oneIn(5)) {
-            Described<Filter> inner = filter(depth - 1);
+            // HBase tells a wrapped filter neither the scan's direction nor, under a SkipFilter, the row's key.
+            Described<Filter> inner = Stream.generate(() -> filter(depth - 1))
+                    .filter(one -> !has(one.value(), part -> seeksRows(part) || part instanceof InclusiveStopFilter))
+                    .findFirst()
+                    .orElseThrow();
             return named(dice.oneIn(2) ? new SkipFilter(inner.value()) : new WhileMatchFilter(inner.value()), inner);
         }
         List<Described<Filter>> members = Stream.generate(() -> filter(depth - 1))
                 // It seeks to another row, and HBase does not reset the list's other members for that row.
-                .filter(member -> !(member.value() instanceof PrefixFilter))
+                .filter(member -> !seeksRows(member.value()))
                 .limit(1 + dice.below(3))
                 .toList();
         boolean all = dice.oneIn(2);
@@ -79,14 +84,24 @@ final class RandomFilters extends Notation {
         return Described.of(list, all ? "AND" : "OR", members.toArray());
     }
 
-    /** Whether it tells the scanner which column to seek to. In a reversed scan, HBase then loses cells. */
-    static boolean seeks(Filter filter) {
-        return filter instanceof FilterList list
-                ? list.getFilters().stream().anyMatch(RandomFilters::seeks)
-                : filter instanceof ColumnPrefixFilter
-                        || filter instanceof MultipleColumnPrefixFilter
-                        || filter instanceof ColumnRangeFilter
-                        || (filter instanceof ColumnPaginationFilter page && page.getColumnOffset() != null);
+    /** Whether it tells the scanner which column or range to seek to. In a reversed scan, HBase then loses cells. */
+    static boolean seeks(Filter whole) {
+        return has(whole, filter -> filter instanceof MultiRowRangeFilter
+                || filter instanceof ColumnPrefixFilter
+                || filter instanceof MultipleColumnPrefixFilter
+                || filter instanceof ColumnRangeFilter
+                || (filter instanceof ColumnPaginationFilter page && page.getColumnOffset() != null));
+    }
+
+    private static boolean seeksRows(Filter filter) {
+        return filter instanceof PrefixFilter || filter instanceof MultiRowRangeFilter;
+    }
+
+    private static boolean has(Filter filter, Predicate<Filter> test) {
+        return test.test(filter)
+                || (filter instanceof FilterList list && list.getFilters().stream().anyMatch(one -> has(one, test)))
+                || (filter instanceof SkipFilter skip && has(skip.getFilter(), test))
+                || (filter instanceof WhileMatchFilter until && has(until.getFilter(), test));
     }
 
     private Described<Filter> leaf() {

@@ -27,7 +27,8 @@ public final class Suite {
             ScannerTest.class, LargeRowTest.class, RowFilterTest.class, CellFilterTest.class, FilterListTest.class,
             LocationTest.class, SchemaTest.class, TableStateTest.class, NamespaceTest.class, ErrorTest.class,
             KeyFilterTest.class, RareFilterTest.class, HistoryTest.class, FilterConditionTest.class, RegionAdminTest.class);
-    private static final List<Class<?>> UNLIKE_HBASE = List.of(WriteOrderTest.class, UnsupportedTest.class);
+    private static final List<Class<?>> UNLIKE_HBASE =
+            List.of(WriteOrderTest.class, MendedFilterTest.class, UnsupportedTest.class);
 
     private Suite() {}
 

@@ -76,12 +76,14 @@ fn a_table_under_writes_and_deletes_moves_with_no_difference() {
             }
         });
         let report = run(&mut migrate(address, &[name, "--follow", &quorum]));
+        let early = migrate(address, &[name, "--finish", "--patience=5s"]).output().unwrap();
         // HBase keeps what a node fails to take, and sends it again.
         cluster[1].kill().and_then(|()| cluster[1].start()).unwrap();
         let before = written.load(Ordering::Relaxed);
         eventually("more is written", || written.load(Ordering::Relaxed) > before + 500);
         is_over.store(true, Ordering::Relaxed);
         assert_names(report.unwrap(), &["created with 4 regions", "copied", " 0 different", "--finish"]);
+        assert_names(String::from_utf8_lossy(&early.stderr), &["still has edits to send"]);
     });
     let report = run(&mut migrate(address, &[name, "--finish"])).unwrap();
     assert_names(&report, &[" 0 different\n", "finished"]);
@@ -131,15 +133,17 @@ fn an_interrupted_copy_resumes() {
     let second = block_on(hbase.table(name).raw_regions()).unwrap().remove(1).0;
     let order = |method| {
         let call = pb::RegionCall { region: pb::RegionRef::named(second.names().0) };
-        block_on(hbase.admin().raw_ask(method, Payload::of(&call))).unwrap();
+        block_on(hbase.admin().raw_ask(method, Payload::of(&call)))
     };
 
     // The copy cannot end while HBase has that region closed.
-    order("UnassignRegion");
+    order("UnassignRegion").unwrap();
+    let last = || block_on(hbase.with_timeout(Duration::from_millis(500)).table(name).get(Get::new(key(39))));
+    eventually("it is closed", || last().is_err_and(|error| error.to_string().contains("not online")));
     let mut first = Dialogue::start(&mut migrate(rig.node.rpc_address(), &[name])).unwrap();
     while !first.hear().unwrap().contains("1 of 2 regions") {}
     drop(first);
-    order("AssignRegion");
+    eventually("it is opened", || order("AssignRegion").is_ok());
     let report = run(&mut migrate(rig.node.rpc_address(), &[name])).unwrap();
     assert_names(
         report,

@@ -44,8 +44,8 @@ fn performance_evaluation_and_load_test_tool_write_and_read() {
     assert_names(report, &["RandomReadTest duration"]);
 
     // It checks all that it reads, after updates with every kind of mutation.
-    let report =
-        bench.run("util.LoadTestTool", "-num_keys 300 -write 3:100:2 -update 50:2 -read 100:2 -regions_per_server 3");
+    let report = bench
+        .run("util.LoadTestTool", "-num_keys 300 -write 3:100:2 -update 50:2 -read 100:2 -num_regions_per_server 3");
     assert_names(report, &["Failed to write keys: 0", "Failed to update keys: 0"]);
     assert_eq!(bench.rows("cluster_test", i64::MAX).len(), 300);
 }

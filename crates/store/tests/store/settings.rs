@@ -54,3 +54,19 @@ fn what_a_wide_row_kept_does_not_return_when_keeping_ends() {
         assert_eq!(table.get(b"r", past.clone()).len(), kept);
     }
 }
+
+#[test]
+fn a_kept_version_that_expires_takes_no_live_one_along() {
+    let mut table = Harness::new(with("KEEP_DELETED_CELLS", "TRUE"));
+    let now = table.clock_ms as i64;
+    let mut brief = mutation("r", vec![edit(Kind::Put, "q", Some(now), b"deleted")]);
+    brief.steps[0].ttl_ms = Some(1000);
+    table.write(brief);
+    table.write(mutation("r", vec![edit(Kind::DeleteFamilyVersion, "", Some(now), b"")]));
+    table.write(mutation("r", vec![edit(Kind::Put, "q", Some(now - 1), b"live")]));
+    table.write(mutation("r", ["x", "y"].map(|column| edit(Kind::Put, column, Some(1), &[0; 20_000])).into()));
+    table.clock_ms += 2000;
+    table.tick();
+    table.store().compact().unwrap();
+    assert_eq!(table.values("r")[0], "live");
+}

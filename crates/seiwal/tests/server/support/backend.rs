@@ -56,8 +56,9 @@ pub(crate) fn shared_pulsar() -> &'static Pulsar {
 /// Tests that share it give their tables names of their own.
 pub(crate) fn shared_hbase() -> &'static HBase {
     static HBASE: LazyLock<&HBase> = LazyLock::new(|| {
-        // Edits are sent sooner than by default.
-        let settings = vec!["replication.source.sleepforretries=100".to_owned()];
+        // Edits and reports are sent sooner than by default.
+        let settings = ["replication.source.sleepforretries=100", "hbase.regionserver.msginterval=1000"];
+        let settings = settings.map(str::to_owned).into();
         HBase::start(HBaseOptions { settings, ..HBaseOptions::default() }).and_then(HBase::leak).unwrap()
     });
     &HBASE

@@ -2,6 +2,7 @@
 
 use bumpalo::Bump;
 use bytes::Bytes;
+use seiwal_model::filter::Filter;
 use seiwal_model::query::{Next, Query};
 use seiwal_model::row::Row;
 use seiwal_model::{Condition, TimeRange};
@@ -32,15 +33,20 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// It reads no further than it must to know the first cell.
     fn get(&self, key: &[u8], query: Query) -> Result<Row, Error> {
         let (mut matcher, mut row) = (self.layout.matcher(query)?, Row::new(key));
         if matcher.begin_row(key, false)? {
             let mut reader =
                 Reader { view: View::latest(self.db, Tier::Disk), now: self.time, replay: Replay::default() };
+            let enough = if matcher.filter().is_some_and(Filter::judges_whole_rows) { usize::MAX } else { 0 };
             for (selected, family) in self.layout.families.iter().enumerate() {
                 let from = matcher.begin_family(selected);
-                let offer = |head: &Packed<'_>| reader.offer(family, head, &from, &mut matcher, &mut row, usize::MAX);
+                let offer = |head: &Packed<'_>| reader.offer(family, head, &from, &mut matcher, &mut row, enough);
                 let _ = self.with_head(family, key, |_| true, offer)?;
+                if row.size() > enough {
+                    break;
+                }
             }
             matcher.end_row(&mut row);
         }
