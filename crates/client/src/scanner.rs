@@ -67,8 +67,12 @@ impl Scanner {
     async fn page(&mut self) -> Result<Option<Vec<Row>>> {
         let mut attempts = Attempts::new(self.table.client.deadline());
         while !self.pages.is_done() && self.rows_left != Some(0) {
-            match self.pages.next(&whole_pages(self.rows_left), attempts.deadline).await {
+            let mut ask = whole_pages(self.rows_left);
+            ask.results = self.left.caching.map(|rows| rows.clamp(1, ask.results())).or(ask.results);
+            match self.pages.next(&ask, attempts.deadline).await {
                 Ok(page) => {
+                    // A reader that goes on is soon given whole pages.
+                    self.left.caching = ask.results.map(|rows| rows.saturating_mul(4));
                     let mut rows = self.assembly.add(page)?;
                     if let Some(rows_left) = &mut self.rows_left {
                         rows.truncate((*rows_left).try_into().unwrap_or(usize::MAX));
