@@ -1,9 +1,82 @@
-//! HBase's two Thrift services.
+//! HBase's two Thrift services, as a client of the cluster.
+//!
+//! `wire` knows Thrift and nothing of HBase. `first` and `second` each declare one service's structs and methods, and
+//! put them in terms of `reads`, `writes`, `scanners` and `catalog`, which know nothing of either.
 
+mod catalog;
+mod connection;
+mod fault;
+mod first;
+mod operations;
+mod reads;
+mod scanners;
+mod second;
+mod wire;
+mod writes;
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use seiwal_client::Client;
+use seiwal_bridge::Cursors;
+use seiwal_client::{Client, Table, WriteLevel};
 use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 
-/// Serves Thrift 1 and Thrift 2 until the future is dropped. An unused scanner is kept for `lease`.
-pub async fn serve(_client: Client, _first: TcpListener, _second: TcpListener, _lease: Duration) {}
+use crate::fault::Result;
+use crate::scanners::Scanner;
+use crate::wire::Call;
+
+/// Numbered as `getThriftServerType` reports them.
+#[derive(Clone, Copy)]
+enum Service {
+    First = 1,
+    Second = 2,
+}
+
+/// One service's port.
+struct Door {
+    service: Service,
+    client: Client,
+    scanners: Cursors<Scanner>,
+}
+
+/// Serves Thrift 1 and Thrift 2 until the future is dropped. As in HBase, an unused scanner is kept for `lease` by
+/// Thrift 2 and for twice that by Thrift 1.
+pub async fn serve(client: Client, first: TcpListener, second: TcpListener, lease: Duration) {
+    let door = |service, lease| Arc::new(Door { service, client: client.clone(), scanners: Cursors::new(lease) });
+    let (one, two) = (door(Service::First, lease.saturating_mul(2)), door(Service::Second, lease));
+    tokio::join!(one.accept(first), two.accept(second), one.scanners.expire(), two.scanners.expire());
+}
+
+impl Door {
+    async fn accept(self: &Arc<Self>, listener: TcpListener) {
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept() => match accepted {
+                    Ok((socket, from)) => drop(connections.spawn(connection::serve(self.clone(), socket, from))),
+                    Err(error) => {
+                        tracing::warn!("cannot accept a Thrift connection: {error}");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+    }
+
+    async fn answer(&self, call: &mut Call<'_>) {
+        let (result, with_illegal) = match self.service {
+            Service::First => (first::answer(self, call).await, first::WITH_ILLEGAL_ARGUMENT),
+            Service::Second => (second::answer(self, call).await, second::WITH_ILLEGAL_ARGUMENT),
+        };
+        if let Err(fault) = result {
+            fault.report(with_illegal.contains(&call.method()), call);
+        }
+    }
+
+    fn table(&self, name: &[u8]) -> Result<Table> {
+        // An HBase application counts on every reader seeing a write that has been acknowledged.
+        Ok(self.client.table(catalog::checked_name(name)?).with_write_level(WriteLevel::Visible))
+    }
+}

@@ -1,0 +1,152 @@
+//! One client's connection. Its calls are answered one at a time, in order, and it may be idle for as long as it likes.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::Door;
+use crate::fault::Fault;
+use crate::wire::{Call, Dialect, Malformed, Opening, Splitter};
+
+/// How long a client may be silent in the middle of a call.
+const STALL: Duration = Duration::from_secs(60);
+/// How long a client that is being refused may go on sending.
+const FAREWELL: Duration = Duration::from_secs(5);
+const BUFFER_BYTES: usize = 16 << 10;
+/// A buffer that has grown past this is not kept.
+const LARGE_BYTES: usize = 1 << 20;
+
+enum Ending {
+    Gone(io::Error),
+    /// The client's copy of the reason is in the output.
+    Refused(String),
+}
+
+impl From<io::Error> for Ending {
+    fn from(error: io::Error) -> Self {
+        Self::Gone(error)
+    }
+}
+
+struct Connection {
+    socket: TcpStream,
+    input: BytesMut,
+    output: Vec<u8>,
+    /// That of the last reply. It is signed when the client calls again or leaves in good order.
+    receipt: Option<oneshot::Sender<()>>,
+}
+
+pub(crate) async fn serve(door: Arc<Door>, socket: TcpStream, from: SocketAddr) {
+    let mut connection = Connection { socket, input: BytesMut::new(), output: Vec::new(), receipt: None };
+    let Err(ending) = connection.run(&door).await;
+    match ending {
+        Ending::Gone(error) if connection.receipt.is_some() => {
+            tracing::warn!("the Thrift client at {from} left without reading a scanner's page: {error}");
+        }
+        Ending::Gone(error) => tracing::debug!("a Thrift client left: {error}"),
+        Ending::Refused(reason) => {
+            tracing::warn!("closing the Thrift connection from {from}: {reason}");
+            let _ = timeout(FAREWELL, connection.refuse()).await;
+        }
+    }
+}
+
+impl Connection {
+    async fn run(&mut self, door: &Door) -> Result<std::convert::Infallible, Ending> {
+        self.socket.set_nodelay(true)?;
+        // Nothing else would end the connection of a client whose machine has gone.
+        socket2::SockRef::from(&self.socket).set_keepalive(true)?;
+        let dialect = self.dialect().await?;
+        let mut splitter = Splitter::new(dialect);
+        loop {
+            let message = self.message(dialect, &mut splitter).await?;
+            self.sign();
+            let (mut call, verdict) = Call::read(dialect, message, &mut self.output);
+            match verdict {
+                Ok(()) => door.answer(&mut call).await,
+                Err(malformed) => Fault::from(malformed).report(false, &mut call),
+            }
+            self.receipt = { call }.receipt;
+            self.flush().await?;
+        }
+    }
+
+    async fn dialect(&mut self) -> Result<Dialect, Ending> {
+        loop {
+            match Opening::of(&self.input) {
+                Some(Opening::Known(dialect)) => return Ok(dialect),
+                Some(Opening::Foreign(reason, reply)) => {
+                    self.output = reply;
+                    return Err(Ending::Refused(reason));
+                }
+                None => self.read().await?,
+            }
+        }
+    }
+
+    async fn message(&mut self, dialect: Dialect, splitter: &mut Splitter) -> Result<Bytes, Ending> {
+        loop {
+            match splitter.next(&mut self.input) {
+                Ok(Some(message)) => {
+                    if message.len() > LARGE_BYTES {
+                        self.input = BytesMut::from(&self.input[..]);
+                    }
+                    return Ok(message);
+                }
+                Ok(None) => self.read().await?,
+                Err(Malformed(cause)) => {
+                    let call = &mut Call::unread(dialect, &self.input, &mut self.output);
+                    Fault::from(Malformed(cause.clone())).report(false, call);
+                    return Err(Ending::Refused(cause));
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), Ending> {
+        // Room follows what has arrived, not what a length merely claims.
+        if self.input.capacity() - self.input.len() < BUFFER_BYTES / 4 {
+            self.input.reserve(self.input.len().max(BUFFER_BYTES));
+        }
+        let count = if self.input.is_empty() {
+            self.socket.read_buf(&mut self.input).await?
+        } else {
+            let stalled = |_| Ending::Refused(format!("it sent part of a call, and then nothing for {STALL:?}"));
+            timeout(STALL, self.socket.read_buf(&mut self.input)).await.map_err(stalled)??
+        };
+        self.sign();
+        if count == 0 { Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()) } else { Ok(()) }
+    }
+
+    fn sign(&mut self) {
+        if let Some(receipt) = self.receipt.take() {
+            let _ = receipt.send(());
+        }
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        // A client that gave up waiting would otherwise look like one that read its reply and left.
+        let has_left = self.receipt.is_some() && matches!(self.socket.try_read_buf(&mut self.input), Ok(0));
+        self.socket.write_all(&self.output).await?;
+        if self.output.capacity() > LARGE_BYTES {
+            self.output = Vec::new();
+        }
+        self.output.clear();
+        if has_left { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+    }
+
+    /// Closing with input unread would reset the connection, and the client might never see the reason.
+    async fn refuse(&mut self) -> io::Result<()> {
+        self.input = BytesMut::new();
+        self.flush().await?;
+        self.socket.shutdown().await?;
+        tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await.map(drop)
+    }
+}
