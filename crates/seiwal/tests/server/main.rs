@@ -16,6 +16,7 @@ mod startup;
 mod stock_client;
 mod stray_records;
 mod support;
+mod thrift;
 mod trimming;
 mod unsafe_topics;
 mod write_order;
