@@ -1,19 +1,21 @@
 //! One client's connection. Its calls are answered one at a time, in order, and it may be idle for as long as it likes.
 
+use std::convert::Infallible;
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::Door;
 use crate::fault::Fault;
-use crate::wire::{Call, Dialect, Malformed, Opening, Splitter};
+use crate::wire::{Call, Delivery, Dialect, Malformed, Opening, Splitter};
 
 /// How long a client may be silent in the middle of a call.
 const STALL: Duration = Duration::from_secs(60);
@@ -39,15 +41,15 @@ struct Connection {
     socket: TcpStream,
     input: BytesMut,
     output: Vec<u8>,
-    /// That of the last reply. It is signed when the client calls again or leaves in good order.
-    receipt: Option<oneshot::Sender<()>>,
+    /// That of the last reply, if it was a scanner's page and is not yet known to have been read.
+    delivery: Option<Delivery>,
 }
 
 pub(crate) async fn serve(door: Arc<Door>, socket: TcpStream, from: SocketAddr) {
-    let mut connection = Connection { socket, input: BytesMut::new(), output: Vec::new(), receipt: None };
+    let mut connection = Connection { socket, input: BytesMut::new(), output: Vec::new(), delivery: None };
     let Err(ending) = connection.run(&door).await;
     match ending {
-        Ending::Gone(error) if connection.receipt.is_some() => {
+        Ending::Gone(error) if connection.delivery.is_some() => {
             tracing::warn!("the Thrift client at {from} left without reading a scanner's page: {error}");
         }
         Ending::Gone(error) => tracing::debug!("a Thrift client left: {error}"),
@@ -59,22 +61,28 @@ pub(crate) async fn serve(door: Arc<Door>, socket: TcpStream, from: SocketAddr) 
 }
 
 impl Connection {
-    async fn run(&mut self, door: &Door) -> Result<std::convert::Infallible, Ending> {
+    async fn run(&mut self, door: &Door) -> Result<Infallible, Ending> {
         self.socket.set_nodelay(true)?;
         // Nothing else would end the connection of a client whose machine has gone.
-        socket2::SockRef::from(&self.socket).set_keepalive(true)?;
+        SockRef::from(&self.socket).set_keepalive(true)?;
         let dialect = self.dialect().await?;
         let mut splitter = Splitter::new(dialect);
         loop {
             let message = self.message(dialect, &mut splitter).await?;
-            self.sign();
+            self.settle();
             let (mut call, verdict) = Call::read(dialect, message, &mut self.output);
             match verdict {
                 Ok(()) => door.answer(&mut call).await,
                 Err(malformed) => Fault::from(malformed).report(false, &mut call),
             }
-            self.receipt = { call }.receipt;
+            self.delivery = { call }.delivery;
+            // A client that gave up waiting would otherwise look like one that read its reply and left.
+            let has_left = self.delivery.is_some() && self.has_hung_up();
             self.flush().await?;
+            if has_left {
+                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+            }
+            self.delivery.iter().for_each(Delivery::written);
         }
     }
 
@@ -121,25 +129,27 @@ impl Connection {
             let stalled = |_| Ending::Refused(format!("it sent part of a call, and then nothing for {STALL:?}"));
             timeout(STALL, self.socket.read_buf(&mut self.input)).await.map_err(stalled)??
         };
-        self.sign();
+        self.settle();
         if count == 0 { Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()) } else { Ok(()) }
     }
 
-    fn sign(&mut self) {
-        if let Some(receipt) = self.receipt.take() {
-            let _ = receipt.send(());
-        }
+    fn settle(&mut self) {
+        self.delivery.take().into_iter().for_each(Delivery::read);
+    }
+
+    /// It asks the kernel, since the runtime may not have heard yet.
+    fn has_hung_up(&self) -> bool {
+        let peeked = SockRef::from(&self.socket).peek(&mut [MaybeUninit::uninit()]);
+        peeked.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |count| count == 0)
     }
 
     async fn flush(&mut self) -> io::Result<()> {
-        // A client that gave up waiting would otherwise look like one that read its reply and left.
-        let has_left = self.receipt.is_some() && matches!(self.socket.try_read_buf(&mut self.input), Ok(0));
         self.socket.write_all(&self.output).await?;
         if self.output.capacity() > LARGE_BYTES {
             self.output = Vec::new();
         }
         self.output.clear();
-        if has_left { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+        Ok(())
     }
 
     /// Closing with input unread would reset the connection, and the client might never see the reason.

@@ -53,9 +53,10 @@ impl Fault {
 
     /// The same, for a method that declares no exception.
     pub(crate) fn undeclared(self) -> Self {
-        let (Self::Io { message, .. } | Self::Illegal(message) | Self::Exists(message) | Self::Application(_, message)) =
-            self;
-        Self::Application(ApplicationErrorKind::InternalError, message)
+        match self {
+            Self::Io { message, .. } => Self::Application(ApplicationErrorKind::InternalError, message),
+            other => other,
+        }
     }
 
     pub(crate) fn report(self, declares_illegal: bool, call: &mut Call<'_>) {

@@ -1,24 +1,18 @@
 //! Scans that are read a page at a time.
 //!
-//! A page says nothing of what follows it, and clients take an empty or a short one for the end. So a page is short only
-//! at the real end, and whatever else keeps it from being filled is an error.
+//! A page says nothing of what follows it, and clients take an empty or a short one for the end. So a page is short
+//! only at the real end, and whatever else keeps it from being filled is an error.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use seiwal_bridge::Cursor;
 use seiwal_client::{Class, Row, Table};
 use seiwal_wire::pb;
-use tokio::sync::oneshot;
-use tokio::time::timeout;
 
 use crate::Door;
 use crate::fault::{Fault, Result};
 use crate::reads::Budget;
-use crate::wire::Call;
-
-/// How long a call waits to learn whether the last page, which went to another connection, was lost.
-const RECEIPT_PATIENCE: Duration = Duration::from_millis(10);
+use crate::wire::{Call, Delivery, Receipt};
 
 /// What a service needs to know of a scan in order to present its rows.
 #[derive(Clone, Copy, Default)]
@@ -38,7 +32,7 @@ pub(crate) struct Scanner {
     /// The rows of a page that was refused for its size.
     held: VecDeque<Row>,
     /// For the last page.
-    receipt: Option<oneshot::Receiver<()>>,
+    receipt: Option<Receipt>,
     has_lost_page: bool,
 }
 
@@ -73,7 +67,7 @@ impl Scanner {
     /// Thrift does not number pages, so a caller that missed one and asks again would be given the next.
     async fn check_receipt(&mut self) -> Result<()> {
         if let Some(receipt) = self.receipt.take() {
-            self.has_lost_page = matches!(timeout(RECEIPT_PATIENCE, receipt).await, Ok(Err(_)));
+            self.has_lost_page = receipt.shows_loss().await;
         }
         if self.has_lost_page {
             let message = "the scanner's last page was lost with its connection; scan again from the last row received";
@@ -91,8 +85,7 @@ impl Door {
         // A cursor that has failed stays so.
         let rows = scanner.page(wanted).await.map_err(Fault::without_retry)?;
         if !rows.is_empty() {
-            let (sender, receiver) = oneshot::channel();
-            (call.receipt, scanner.receipt) = (Some(sender), Some(receiver));
+            (call.delivery, scanner.receipt) = Some(Delivery::new()).unzip();
         }
         Ok((rows, scanner.form))
     }

@@ -87,9 +87,10 @@ pub(crate) async fn apply_to_row(
 
 /// Each is applied by itself, so a failure may leave some applied.
 pub(crate) async fn apply_all(table: &Table, writes: Vec<Write>) -> Result<()> {
-    let count = writes.len();
+    let (count, mut is_repeatable) = (writes.len(), true);
     for batch in batches(writes.into_iter().map(|write| write.0).collect(), BATCH_WRITES)? {
         let batch: Vec<_> = batch.into_iter().map(|part| Mutation::raw(vec![part], None, None)).collect();
+        is_repeatable &= count == 1 || !batch.iter().any(Mutation::depends_on_row);
         let faults = table.write_many(batch).await.into_iter().filter_map(|result| result.err().map(Fault::from));
         // One that another try cannot mend, if there is one.
         let Some(mut fault) = faults.min_by_key(|fault| matches!(fault, Fault::Io { can_retry: true, .. })) else {
@@ -98,7 +99,7 @@ pub(crate) async fn apply_all(table: &Table, writes: Vec<Write>) -> Result<()> {
         if let (Fault::Io { message, .. }, 2..) = (&mut fault, count) {
             message.push_str(&format!(" (others of the call's {count} writes may have been applied)"));
         }
-        return Err(fault);
+        return Err(if is_repeatable { fault } else { fault.without_retry() });
     }
     Ok(())
 }

@@ -67,7 +67,8 @@ class SecondAdmin extends Transcript {
     }
     fails("region of no table", () -> client.getRegionLocation(b("missing"), b("a"), true));
     show("splits", client.isTableAvailableWithSplit(NAME, list("d", "m")),
-        client.isTableAvailableWithSplit(NAME, list("d")), client.isTableAvailableWithSplit(NAME, null));
+        client.isTableAvailableWithSplit(NAME, list("d")), client.isTableAvailableWithSplit(NAME, list("d", "e")),
+        client.isTableAvailableWithSplit(NAME, null));
   }
 
   static void states(THBaseService.Client client) throws TException {
@@ -78,7 +79,8 @@ class SecondAdmin extends Transcript {
       client.put(b("space:t"), Second.put("r", Second.cell("added", "q", "v")));
       client.disableTable(NAME);
       client.truncateTable(NAME, keepsSplits);
-      show("truncated", client.exists(b("space:t"), Second.get("r")), client.getAllRegionLocations(b("space:t")).size());
+      show("truncated", client.exists(b("space:t"), Second.get("r")),
+          client.getAllRegionLocations(b("space:t")).size());
     }
     client.disableTable(NAME);
     show("disabled", client.tableExists(NAME), client.isTableEnabled(NAME), client.isTableDisabled(NAME),

@@ -56,7 +56,7 @@ pub(super) async fn answer(door: &Door, call: &mut Call<'_>) -> Result<()> {
             counted.row.counter(family, qualifier).ok_or_else(missing)?
         },
         "increment" (1 increment: Increment) => increment_all(door, vec![increment]).await?,
-        // Some may have been applied, and would be again.
+        // Those of another table may have been applied, and would be again.
         "incrementRows" (1 increments: Vec<Increment>) =>
             increment_all(door, increments).await.map_err(Fault::without_retry)?,
         "append" (1 suffixes: Append) => append(door, suffixes).await?,

@@ -51,8 +51,7 @@ pub(super) async fn answer(door: &Door, call: &mut Call<'_>) -> Result<()> {
         "isTableAvailable" (1 name: Name) => state(door, &name).await? == Some(true),
         "isTableAvailableWithSplit" (1 name: Name, 2 splits: Vec<Bytes>) => is_available(door, &name, splits).await?,
 
-        "createTable" (1 table: Table, 2 splits: Vec<Bytes>) =>
-            door.change("CreateTable", table.message()?, sorted(splits)).await?,
+        "createTable" (1 table: Table, 2 splits: Vec<Bytes>) => create(door, table, splits).await?,
         "modifyTable" (1 table: Table) => change(door, "ModifyTable", table.name.message()?, table.message()?).await?,
         "deleteTable" (1 name: Name) => admin.delete_table(&name.text()?).await?,
         "truncateTable" (1 name: Name, 2 keep_splits: bool) => admin.truncate_table(&name.text()?, keep_splits).await?,
@@ -102,9 +101,9 @@ fn namespaces(reply: pb::Namespaces) -> Vec<Namespace> {
     reply.namespaces.into_iter().map(Namespace::from).collect()
 }
 
-fn sorted(mut splits: Vec<Bytes>) -> Vec<Bytes> {
+async fn create(door: &Door, table: Table, mut splits: Vec<Bytes>) -> Result<()> {
     splits.sort_unstable();
-    splits
+    Ok(door.change("CreateTable", table.message()?, splits).await?)
 }
 
 async fn change(door: &Door, method: &'static str, table: pb::TableName, object: impl Message) -> Result<()> {
@@ -119,13 +118,13 @@ async fn state(door: &Door, name: &Name) -> Result<Option<bool>> {
     }
 }
 
-/// With splits, its regions must start at those and no others.
+/// With splits, a region must start at each.
 async fn is_available(door: &Door, name: &Name, splits: Vec<Bytes>) -> Result<bool> {
     if state(door, name).await? != Some(true) {
         return Ok(false);
     }
-    let starts = door.places(&name.text()?).await?.into_iter().skip(1).map(|place| place.region.start);
-    Ok(splits.is_empty() || starts.eq(sorted(splits)))
+    let places = door.places(&name.text()?).await?;
+    Ok(splits.iter().all(|split| places.binary_search_by(|place| place.region.start.cmp(split)).is_ok()))
 }
 
 /// Those of all regions, or of the one with `row`.

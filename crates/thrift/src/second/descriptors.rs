@@ -59,6 +59,13 @@ fn settings(pairs: Vec<pb::Pair>) -> Option<Settings> {
     (!pairs.is_empty()).then(|| pairs.into_iter().map(|pair| (pair.key, pair.value)).collect())
 }
 
+/// HBase lists a few attributes even if they were never set.
+fn fill(attributes: &mut Vec<pb::Pair>, key: &'static str, default: &str) {
+    if setting(attributes, key).is_none() {
+        set(attributes, key, default);
+    }
+}
+
 /// Makes typed fields and attributes agree: a field that is set decides its attribute, and any other is filled in.
 struct Agreement<'a>(&'a mut Vec<pb::Pair>);
 
@@ -115,6 +122,7 @@ impl Family {
     fn of(pb::FamilySchema { name, mut attributes, configuration }: pb::FamilySchema) -> Result<Self> {
         let mut family = Self { name, configuration: settings(configuration), ..Self::default() };
         family.agree(&mut attributes)?;
+        fill(&mut attributes, "INDEX_BLOCK_ENCODING", "NONE");
         Ok(Self { attributes: settings(attributes), ..family })
     }
 }
@@ -130,6 +138,7 @@ impl Table {
     pub(super) fn of(schema: pb::TableSchema) -> Result<Self> {
         let (mut attributes, mut durability) = ([schema.attributes, schema.configuration].concat(), None);
         Agreement(&mut attributes).choice("DURABILITY", &mut durability, DURABILITIES, 0)?;
+        fill(&mut attributes, "IS_META", "false");
         let families = schema.families.into_iter().map(Family::of).collect::<Result<_>>()?;
         Ok(Self {
             name: schema.name.unwrap_or_default().into(),

@@ -5,18 +5,19 @@ use thrift::ApplicationErrorKind;
 use thrift::protocol::{
     TBinaryOutputProtocol, TCompactOutputProtocol, TInputProtocol, TMessageIdentifier, TMessageType, TOutputProtocol,
 };
-use tokio::sync::oneshot;
 
 use super::decode::decode;
-use super::{Decode, Dialect, Encode, HEADER_LIMITS, Malformed, Protocol, reading, structs, write_field, write_struct};
+use super::{
+    Decode, Delivery, Dialect, Encode, HEADER_LIMITS, Malformed, Protocol, reading, structs, write_field, write_struct,
+};
 
 pub(crate) struct Call<'o> {
     dialect: Dialect,
     header: TMessageIdentifier,
     arguments: Bytes,
     output: &'o mut Vec<u8>,
-    /// For a reply that must not be lost unnoticed: it is signed if the client seems to have read the reply.
-    pub(crate) receipt: Option<oneshot::Sender<()>>,
+    /// For a reply that must not be lost unnoticed.
+    pub(crate) delivery: Option<Delivery>,
 }
 
 structs! {
@@ -47,7 +48,7 @@ impl<'o> Call<'o> {
             }
             Err(error) => (TMessageIdentifier::new("", TMessageType::Call, 0), Err(error.into())),
         };
-        (Self { dialect, header, arguments: message.slice_ref(rest), output, receipt: None }, verdict)
+        (Self { dialect, header, arguments: message.slice_ref(rest), output, delivery: None }, verdict)
     }
 
     /// A call of which only the `start` has arrived, to be rejected under its name if that is there.

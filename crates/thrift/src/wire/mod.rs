@@ -7,6 +7,7 @@ mod declare;
 mod decode;
 mod dialect;
 mod encode;
+mod receipt;
 
 use std::sync::LazyLock;
 
@@ -19,6 +20,7 @@ pub(crate) use self::declare::{decodable, methods, structs};
 pub(crate) use self::decode::{Decode, Input};
 pub(crate) use self::dialect::{Dialect, Opening};
 pub(crate) use self::encode::{Encode, write_field, write_struct};
+pub(crate) use self::receipt::{Delivery, Receipt};
 
 const METHOD_NAME_BYTES: usize = 255;
 

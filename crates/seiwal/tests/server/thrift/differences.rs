@@ -44,6 +44,26 @@ fn cell_security_is_refused_and_nothing_is_written() {
 }
 
 #[test]
+fn a_raw_scan_and_a_chosen_write_number_are_refused() {
+    let rig = Rig::start(Backend::Embedded);
+    let mut caller = Caller::connect(rig.node.thrift_address());
+    for (name, words) in [("_raw_", "a raw scan"), ("seiwal.number", "set by the server")] {
+        let attributes = Map(vec![(text(name), text([0xFF]))]);
+        assert_throws(caller.call("scannerOpenWithScan", [text("t"), fields([]), attributes]), IO_ERROR, &[words]);
+    }
+}
+
+#[test]
+fn a_get_of_existence_only_has_no_cells() {
+    let rig = Rig::start(Backend::Embedded);
+    rig.create("t").put("r", "f:q", "v").unwrap();
+    let mut caller = Caller::connect(rig.node.thrift2_address());
+    let mut cells =
+        |only| caller.call("get", [text("t"), fields([text("r")]).with(14, Flag(only))]).unwrap()[2].clone();
+    assert_eq!([false, true].map(|only| cells(only).items().len()), [1, 0]);
+}
+
+#[test]
 fn a_write_that_hbase_would_drop_or_turn_around_is_refused() {
     let rig = Rig::start(Backend::Embedded);
     let (mut table, mut caller) = (rig.create("t"), Caller::connect(rig.node.thrift_address()));

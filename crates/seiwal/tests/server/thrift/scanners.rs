@@ -1,9 +1,10 @@
 //! What a scanner's pages say, call by call.
 
+use std::net::SocketAddrV4;
 use std::thread;
 use std::time::Duration;
 
-use super::caller::Value::{Flag, Int, List, Struct};
+use super::caller::Value::{Flag, Int, List};
 use super::caller::{Caller, ILLEGAL_ARGUMENT, IO_ERROR, Reply, Value, assert_throws, fields, text};
 use crate::support::requests::{key, put};
 use crate::support::{Backend, Rig, Table, eventually};
@@ -19,7 +20,7 @@ struct Service {
 const FIRST: Service = Service { open: "scannerOpenWithScan", next: "scannerGetList", filter: 6, batch: 7 };
 const SECOND: Service = Service { open: "openScanner", next: "getScannerRows", filter: 7, batch: 8 };
 
-fn both(rig: &Rig) -> [(Service, std::net::SocketAddrV4); 2] {
+fn both(rig: &Rig) -> [(Service, SocketAddrV4); 2] {
     [(FIRST, rig.node.thrift_address()), (SECOND, rig.node.thrift2_address())]
 }
 
@@ -120,6 +121,10 @@ fn a_renewed_scanner_keeps_its_place_in_a_row_and_an_expired_one_is_an_error() {
     }
 }
 
+fn await_losses(rig: &Rig, count: usize) {
+    eventually("the loss is seen", || rig.node.log().matches("without reading a scanner's page").count() == count);
+}
+
 #[test]
 fn a_scanner_goes_on_over_a_new_connection_unless_a_page_was_lost() {
     let rig = Rig::start(Backend::Embedded);
@@ -134,7 +139,7 @@ fn a_scanner_goes_on_over_a_new_connection_unless_a_page_was_lost() {
         assert_eq!(service.qualifier(&mut careless, &id), key(2));
         careless.start(service.next, [id.clone(), Int(1)]).0.get_ref().peek(&mut [0]).unwrap();
         drop(careless);
-        eventually("the loss is seen", || rig.node.log().matches("without reading a scanner's page").count() == losses);
+        await_losses(&rig, losses);
         for _ in 0..2 {
             let exception = assert_throws(service.page(&mut idle, &id, 1), IO_ERROR, &["last page was lost"]);
             assert_eq!(exception[2], Flag(false));
@@ -143,11 +148,25 @@ fn a_scanner_goes_on_over_a_new_connection_unless_a_page_was_lost() {
 }
 
 #[test]
+fn a_caller_that_gave_up_waiting_for_a_page_is_not_given_the_next() {
+    let mut rig = Rig::start(Backend::Embedded);
+    wide_row(&rig);
+    let mut impatient = Caller::connect(rig.node.thrift_address());
+    let id = FIRST.open(&mut impatient, fields([]).with(FIRST.batch, Int(1)));
+    rig.node.set_frozen(true).unwrap();
+    impatient.start(FIRST.next, [id.clone(), Int(1)]);
+    drop(impatient);
+    rig.node.set_frozen(false).unwrap();
+    await_losses(&rig, 1);
+    assert_throws(FIRST.page(&mut Caller::connect(rig.node.thrift_address()), &id, 1), IO_ERROR, &["page was lost"]);
+}
+
+#[test]
 fn a_scanner_that_has_failed_does_not_then_end() {
     let rig = Rig::start(Backend::Embedded);
     for (service, address) in both(&rig) {
         let caller = &mut Caller::connect(address);
-        let id = service.open(caller, Struct(Vec::new()));
+        let id = service.open(caller, fields([]));
         for _ in 0..2 {
             assert_throws(service.page(caller, &id, 1), IO_ERROR, &["TableNotFoundException"]);
         }
