@@ -3,5 +3,6 @@
 mod bad_input;
 mod caller;
 mod differences;
+mod failover;
 mod scanners;
 mod stock_clients;
