@@ -18,6 +18,7 @@ mod startup;
 mod stock_client;
 mod stray_records;
 mod support;
+mod thrift;
 mod tools;
 mod trimming;
 mod unsafe_topics;
