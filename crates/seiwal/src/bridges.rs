@@ -48,11 +48,11 @@ impl Bridges<TcpListener> {
             tokio::spawn(node.clone().serve_rpc(far, "the node's own Thrift and REST doors".to_owned()));
             Box::new(near)
         });
-        let client = builder.unconnected()?;
+        let (client, host) = (builder.unconnected()?, config.host.clone());
         Ok(async move {
             tokio::join!(
                 seiwal_thrift::serve(client.clone(), self.thrift, self.thrift2, lease),
-                seiwal_rest::serve(client, self.rest, lease)
+                seiwal_rest::serve(client, self.rest, lease, host)
             );
         })
     }
