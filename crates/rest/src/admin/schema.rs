@@ -114,6 +114,8 @@ fn convert(name: &str, mut sent: Schema) -> Result<TableSchema> {
     sent.settings.extend(sent.is_read_only.map(|flag| Setting::new("READONLY", flag)));
     let mut schema = TableSchema { attributes: kept(sent.settings), ..TableSchema::new(name) };
     for Family { name, mut settings, ttl, versions, compression } in sent.families {
+        // HBase's gateway gives every family this one, beside the defaults that a node fills in.
+        settings.insert(0, Setting::new("INDEX_BLOCK_ENCODING", "NONE"));
         settings.extend(ttl.map(|ttl| Setting::new("TTL", ttl)));
         settings.extend(versions.map(|versions| Setting::new("VERSIONS", versions)));
         settings.extend(compression.map(|compression| Setting::new("COMPRESSION", compression)));

@@ -163,3 +163,19 @@ fn fuzzy_key(fields: Fields<'_>) -> Result<fuzzy::Key> {
     let key = key.iter().zip(&mask[..]).map(|(&byte, &mark)| if mark == FREE { 0 } else { byte }).collect();
     Ok(fuzzy::Key { key, mask })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::base64;
+
+    /// Each line has a filter's JSON, and in base64 the `toByteArray()` of what HBase's gateway builds from it.
+    #[test]
+    fn states_are_those_of_the_java_client() {
+        let lines: Vec<_> = include_str!("filter_states.txt").lines().filter_map(|line| line.split_once(' ')).collect();
+        assert_eq!(lines.len(), 9);
+        for (json, state) in lines {
+            assert_eq!(base64::encode(parse(json).unwrap().value()), state, "{json}");
+        }
+    }
+}

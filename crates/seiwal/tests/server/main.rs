@@ -9,6 +9,7 @@ mod gateway;
 mod leadership;
 mod links;
 mod lost_log;
+mod rest;
 mod retries;
 mod scanners;
 mod settings;
