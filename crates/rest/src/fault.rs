@@ -75,9 +75,13 @@ impl From<Error> for Fault {
             Some(Class::TableNotFound | Class::NamespaceNotFound | Class::NoSuchFamily) => StatusCode::NOT_FOUND,
             Some(Class::NamespaceExists) => StatusCode::FORBIDDEN,
             Some(Class::RequestTooBig) => StatusCode::PAYLOAD_TOO_LARGE,
-            Some(Class::DoNotRetry | Class::FailedSanityCheck | Class::InvalidFamilyOperation | Class::Constraint) => {
-                StatusCode::BAD_REQUEST
-            }
+            Some(
+                Class::DoNotRetry
+                | Class::RowTooBig
+                | Class::FailedSanityCheck
+                | Class::InvalidFamilyOperation
+                | Class::Constraint,
+            ) => StatusCode::BAD_REQUEST,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

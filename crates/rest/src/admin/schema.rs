@@ -1,5 +1,7 @@
 //! Tables' schemas: reading one, and creating, changing and dropping a table.
 
+use std::collections::BTreeMap;
+
 use hyper::{Method, StatusCode};
 use prost::Message;
 use seiwal_client::{Admin, Class, FamilySchema, Settings, TableSchema};
@@ -112,7 +114,7 @@ fn find<'a>(settings: &'a [Setting], key: &str) -> Option<&'a str> {
 /// The table's name is the path's, whatever the body says.
 fn convert(name: &str, mut sent: Schema) -> Result<TableSchema> {
     sent.settings.extend(sent.is_read_only.map(|flag| Setting::new("READONLY", flag)));
-    let mut schema = TableSchema { attributes: kept(sent.settings), ..TableSchema::new(name) };
+    let mut families = BTreeMap::new();
     for Family { name, mut settings, ttl, versions, compression } in sent.families {
         // HBase's gateway gives every family this one, beside the defaults that a node fills in.
         settings.insert(0, Setting::new("INDEX_BLOCK_ENCODING", "NONE"));
@@ -120,9 +122,13 @@ fn convert(name: &str, mut sent: Schema) -> Result<TableSchema> {
         settings.extend(versions.map(|versions| Setting::new("VERSIONS", versions)));
         settings.extend(compression.map(|compression| Setting::new("COMPRESSION", compression)));
         let name = name.ok_or_else(|| Fault::bad("a ColumnSchema has no name"))?;
-        schema = schema.family(FamilySchema { attributes: kept(settings), ..FamilySchema::new(name) });
+        families.insert(name.clone(), FamilySchema { attributes: kept(settings), ..FamilySchema::new(name) });
     }
-    Ok(schema)
+    Ok(TableSchema {
+        families: families.into_values().collect(),
+        attributes: kept(sent.settings),
+        ..TableSchema::new(name)
+    })
 }
 
 /// An empty value stands for none.

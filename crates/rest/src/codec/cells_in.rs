@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::{Bytes, BytesMut};
 use prost::Message;
-use prost::encoding::{self, DecodeContext, WireType};
+use prost::encoding::{self, DecodeContext};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -144,7 +144,7 @@ fn from_protobuf(mut body: Bytes) -> Result<Vec<SentRow>> {
 /// The next field whose number is at most `last_tag`. All such are bytes or messages.
 fn next_field(message: &mut Bytes, last_tag: u32) -> Result<Option<(u32, Bytes)>> {
     while !message.is_empty() {
-        let (tag, kind): (_, WireType) = encoding::decode_key(message)?;
+        let (tag, kind) = encoding::decode_key(message)?;
         if tag <= last_tag {
             let mut field = Bytes::new();
             encoding::bytes::merge(kind, &mut field, message, DecodeContext::default())?;

@@ -16,6 +16,8 @@ use crate::http::{Call, Media, Reply};
 
 /// How many rows of a multiget are asked for, and held, at once.
 const GETS_AT_ONCE: usize = 1000;
+/// A multiget's rows times the columns in its path.
+const MOST_COLUMNS: usize = 1_000_000;
 
 pub(crate) async fn get(table: &Table, call: &Call, path: &str) -> Result<Reply> {
     const RAW_OR_MODELS: &[Media] = &[Media::Raw, Media::Xml, Media::Json, Media::Protobuf, Media::IetfProtobuf];
@@ -51,6 +53,9 @@ pub(crate) async fn get(table: &Table, call: &Call, path: &str) -> Result<Reply>
 pub(crate) async fn multiget(table: Table, call: &Call, columns: &str) -> Result<Reply> {
     let (media, keys, versions) = (call.accepted(Media::MODELS)?, Keys::of(call)?, versions(call, "v")?);
     let (columns, filter) = (unescape_path(columns.trim_end_matches('/')), filter(call)?.map(Filter::into_raw));
+    if call.parameters("row").count() * spec::list(&columns).count() > MOST_COLUMNS {
+        return Err(Fault::bad(format!("a multiget's rows times its columns may be {MOST_COLUMNS} at most")));
+    }
     let get = |row: Bytes| {
         // As in HBase, each is a path, and so is unescaped a second time.
         let mut spec = Spec::parse(&row, keys)?;

@@ -1,5 +1,7 @@
 //! What a path says of rows, columns and times: `ROW[,END | *][/COLUMN,...[/[FROM,]TO]]`.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use seiwal_bridge::{select, split_column};
 use seiwal_model::limits::ROW_KEY_BYTES;
@@ -84,9 +86,12 @@ pub(super) fn list(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 pub(super) fn selection(columns: &[Bytes]) -> Vec<pb::Columns> {
-    let mut selection = Vec::new();
-    columns.iter().map(split_column).for_each(|(family, qualifier)| select(&mut selection, family, qualifier));
-    selection
+    // Each by itself, because `select` searches what it is given.
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    for (family, qualifier) in columns.iter().map(split_column) {
+        select(families.entry(family.clone()).or_default(), family, qualifier);
+    }
+    families.into_values().flatten().collect()
 }
 
 pub(super) fn time_range(from: Option<i64>, to: Option<i64>) -> Result<Option<pb::Times>> {

@@ -130,7 +130,11 @@ fn change(kind: Kind, row: SentRow, spec: &Spec) -> Result<Mutation> {
         if kind == Kind::Increment {
             value = Bytes::copy_from_slice(&number::<i64>("an increment's amount", &value)?.to_be_bytes());
         }
-        change.add(&family, Value { qualifier: Some(qualifier), value: Some(value), timestamp, delete_scope: None });
+        add(
+            &mut change,
+            family,
+            Value { qualifier: Some(qualifier), value: Some(value), timestamp, delete_scope: None },
+        );
     }
     Ok(Mutation::raw(vec![change], None, None))
 }
@@ -146,11 +150,19 @@ fn part(kind: Kind, row: Bytes) -> pb::Mutation {
     pb::Mutation { row: Some(row), kind: Some(kind.into()), ..Default::default() }
 }
 
+/// A family may come up again. To look for it among all the others would take the square of their number.
+fn add(part: &mut pb::Mutation, family: Bytes, value: Value) {
+    match part.families.last_mut().filter(|last| last.name == family) {
+        Some(last) => last.values.push(value),
+        None => part.families.push(pb::mutation::Family { name: family, values: vec![value] }),
+    }
+}
+
 /// `scope` is for a column with a qualifier. Without one, its family is deleted.
 fn mark(delete: &mut pb::Mutation, column: &Bytes, scope: i32, timestamp: Option<u64>) {
     let (family, qualifier) = split_column(column);
     let delete_scope = Some(if qualifier.is_some() { scope } else { FAMILY });
-    delete.add(&family, Value { qualifier, value: None, timestamp, delete_scope });
+    add(delete, family, Value { qualifier, value: None, timestamp, delete_scope });
 }
 
 fn condition(column: &Bytes, expected: Option<Bytes>) -> Result<Condition> {

@@ -20,7 +20,7 @@ fn a_bad_body_names_its_fault_and_writes_nothing() {
         ("json", format!(r#"{{"Row":[{good}]}} more"#), &["trailing"]),
         ("json", format!(r#"{{"Rows":[{good}]}}"#), &["unknown field", "Rows"]),
         ("json", "[".repeat(100_000), &["JSON"]),
-        ("json", after_good(r#"{"key":"row one"}"#).replace("one", "#1"), &["row 2", "key must be base64", "row #1"]),
+        ("json", after_good(r#"{"key":"row-1"}"#), &["row 2", "key must be base64", "row-1"]),
         ("json", after_good(r#"{"key":"","Cell":[{"column":"`f:q`"}]}"#), &["row 2", "row key"]),
         ("json", after_good(r#"{"key":"`s`"}"#), &["row 2", "no cells"]),
         ("json", after_good(r#"{"Cell":[{"column":"`f`"}]}"#), &["row 2", "FAMILY:QUALIFIER"]),
@@ -39,6 +39,8 @@ fn a_bad_body_names_its_fault_and_writes_nothing() {
     for (form, body, words) in cases {
         curl.put("/t/r", form, quoting(body)).expect(400, words);
     }
+    let families: String = (0..50_000).map(|at| format!(r#"<Cell column="`f{at}:q`"/>"#)).collect();
+    curl.put("/t/r", "xml", quoting(&format!("<CellSet><Row>{families}</Row></CellSet>"))).expect(404, &["'f0'"]);
     curl.put("/t/r", "json", b"{\"Row\":\xff}").expect(400, &["UTF-8"]);
     let zipped = |body: &[u8]| curl.run("/t/r/f:q", &["-HContent-Type:", "-HContent-Encoding:gzip"], Some(body));
     zipped(b"plain").expect(400, &["gzip"]);
@@ -74,6 +76,7 @@ fn bad_paths_scanners_and_schemas_name_their_faults() {
     for (path, words) in paths {
         curl.get(path, "json").expect(400, words);
     }
+    curl.get(&format!("/t/multiget/{}?{}", "f,".repeat(1001), "row=r&".repeat(1000)), "json").expect(400, &["at most"]);
     let filter = |json: &str| serde_json::json!({ "filter": json }).to_string();
     let scanners: &[(&str, String, &[&str])] = &[
         ("json", r#"{"labels":["secret"]}"#.to_owned(), &["visibility labels"]),

@@ -4,7 +4,7 @@ use super::start;
 
 #[test]
 fn web_pages_are_kept_out() {
-    let (_rig, curl) = start(&["--advertise=LocalHost"]);
+    let (_rig, curl) = start(&["--advertise=node.localhost"]);
     curl.put("/t/r/f:q", "raw", "secret").expect(200, &[]);
     let pages = [
         ("Origin: http://page.example", "web pages"),
@@ -12,6 +12,7 @@ fn web_pages_are_kept_out() {
         ("Sec-Fetch-Site: cross-site", "web pages"),
         ("Sec-Fetch-Site: same-site", "web pages"),
         ("Host: rebound.example:8080", "rebound.example"),
+        ("Host: other.localhost", "--advertise"),
         ("Host: localhost.rebound.example", "Host"),
         ("Host: 127.0.0.1.rebound.example:8080", "Host"),
     ];
@@ -23,9 +24,14 @@ fn web_pages_are_kept_out() {
         let preflight = curl.run("/t/schema", &["-H", header, "-XOPTIONS"], None).expect(403, &[word]);
         assert_eq!(preflight.header("Access-Control-Allow-Origin"), None);
     }
-    for header in
-        ["Host: localhost:8080", "Host: [::1]:8080", "Host: [::1]", "Sec-Fetch-Site: none", "Sec-Fetch-Mode: cors"]
-    {
+    for header in [
+        "Host: localhost:8080",
+        "Host: Node.localhost:8080",
+        "Host: [::1]:8080",
+        "Host: [::1]",
+        "Sec-Fetch-Site: none",
+        "Sec-Fetch-Mode: cors",
+    ] {
         let answer = curl.run("/t/r/f:q", &["-H", header], None).expect(200, &["secret"]);
         assert_eq!(answer.header("X-Content-Type-Options"), Some("nosniff"));
         assert_eq!(answer.header("Cross-Origin-Resource-Policy"), Some("same-origin"));
