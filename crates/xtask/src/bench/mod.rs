@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod compare;
+mod doors;
 mod geo;
 mod latency;
 mod linked;
@@ -57,6 +58,8 @@ enum Other {
     Client(client::Args),
     /// Local, synchronous and linked tables across two sites, near and far
     Geo(geo::Args),
+    /// The Thrift and REST doors, beside HBase's gateways
+    Doors(doors::Args),
 }
 
 /// The size of one run.
@@ -78,7 +81,8 @@ struct Size {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let target = cargo::target_dir()?;
-    if cfg!(debug_assertions) {
+    let needs_no_build = args.binary.is_some() && matches!(args.other, Some(Other::Doors(_)));
+    if cfg!(debug_assertions) && !needs_no_build {
         // Some of the clients run in this program.
         cargo::build(&["--release", "--package=seiwal", "--package=xtask"])?;
         return Err(Command::new(target.join("release/xtask")).args(std::env::args_os().skip(1)).exec().into());
@@ -99,6 +103,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Hedging(args)) => Runtime::new()?.block_on(hedging::measure(args, &binary)),
         Some(Other::Topic(args)) => Runtime::new()?.block_on(topic::measure(args, &binary)),
         Some(Other::Geo(args)) => geo::run(args, &binary),
+        Some(Other::Doors(args)) => doors::measure(args, &binary),
         Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }
