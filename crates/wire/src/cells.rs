@@ -19,7 +19,7 @@ const TYPES: [(Kind, u8); 5] = [
     (Kind::DeleteFamily, 14),
 ];
 
-fn type_of(kind: Kind) -> u8 {
+pub fn type_of(kind: Kind) -> u8 {
     TYPES.iter().find(|pair| pair.0 == kind).unwrap_or(&TYPES[0]).1
 }
 

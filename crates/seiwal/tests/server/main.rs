@@ -11,6 +11,7 @@ mod links;
 mod lost_log;
 mod migration;
 mod other_clients;
+mod rest;
 mod retries;
 mod scanners;
 mod settings;
