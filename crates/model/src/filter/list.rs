@@ -33,18 +33,21 @@ impl Member {
 }
 
 pub(super) fn judge_all(filters: &mut [Filter], visit: &Visit<'_>) -> Result<Judgement, Error> {
-    let mut furthest = Advance::Cell;
+    let (mut include, mut furthest, mut hint) = (true, Advance::Cell, None);
     for filter in filters {
-        if filter.is_done() {
-            return Ok((false, Advance::Family));
+        // Once the cell is out, only those are asked that may know how far to seek.
+        if !include && !matches!(filter, Filter::ColumnPrefixes(_) | Filter::ColumnRange { .. }) {
+            continue;
         }
-        let (include, advance) = filter.judge(visit)?;
-        furthest = furthest.max(advance);
-        if !include {
-            return Ok((false, furthest));
+        let (included, advance) = if filter.is_done() { (false, Advance::Family) } else { filter.judge(visit)? };
+        if matches!(advance, Advance::Seek(_)) {
+            hint = hint.max(Some(advance));
+        } else if include {
+            furthest = furthest.max(advance);
         }
+        include &= included;
     }
-    Ok((true, furthest))
+    Ok((include, hint.unwrap_or(furthest)))
 }
 
 pub(super) fn judge_any(members: &mut [Member], visit: &Visit<'_>) -> Result<Judgement, Error> {

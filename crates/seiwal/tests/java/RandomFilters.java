@@ -67,9 +67,11 @@ final class RandomFilters extends Notation {
             return leaf();
         }
         if (dice.oneIn(5)) {
-            // HBase tells a wrapped filter neither the scan's direction nor, under a SkipFilter, the row's key.
+            // HBase tells a wrapped filter neither the scan's direction nor, under a SkipFilter, the row's key,
+            // and loses its seek hints.
             Described<Filter> inner = Stream.generate(() -> filter(depth - 1))
                     .filter(one -> !has(one.value(), part -> seeksRows(part) || part instanceof InclusiveStopFilter))
+                    .filter(one -> !seeks(one.value()))
                     .findFirst()
                     .orElseThrow();
             return named(dice.oneIn(2) ? new SkipFilter(inner.value()) : new WhileMatchFilter(inner.value()), inner);
