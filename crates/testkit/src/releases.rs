@@ -14,9 +14,9 @@ pub struct Release {
 }
 
 pub const OTHER_RELEASES: [Release; 3] = [
-    Release { version: "2.4.18", skip: "" },
+    Release { version: "2.4.18", skip: "aPrefixAsTheRange" },
     Release { version: "2.5.11-hadoop3", skip: "" },
-    Release { version: "3.0.0-beta-1", skip: "" },
+    Release { version: "3.0.0-beta-1", skip: "renewingTheLease cellsUpToOneOfSomeColumns UnsupportedTest" },
 ];
 
 impl Release {

@@ -147,13 +147,14 @@ fn column_range(range: &filters::ColumnRange) -> (Bound<Bytes>, Bound<Bytes>) {
 }
 
 /// A mask has 0 for a fixed byte and 1 for any. Most clients turn those into 0xFF, and into 2 or in the first form 0.
+/// Only the 2.x releases flag the second form.
 fn fuzzy(state: Bytes) -> Result<Keys, Exception> {
     let fuzzy = filters::Fuzzy::decode(state)?;
     let free = if fuzzy.is_second_form() { 2 } else { 0 };
     let pattern = |filters::fuzzy::Pattern { key, mask }: &filters::fuzzy::Pattern| {
         let fixed = match () {
             () if key.len() != mask.len() => None,
-            () if mask.iter().all(|&byte| byte == u8::MAX || byte == free) => Some(u8::MAX),
+            () if mask.iter().all(|&byte| [u8::MAX, 2, free].contains(&byte)) => Some(u8::MAX),
             () => mask.iter().all(|&byte| byte <= 1).then_some(0),
         };
         let wrong = "each mask of a FuzzyRowFilter must be as long as its key, and have only 0 and 1";

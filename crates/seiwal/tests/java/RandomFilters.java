@@ -95,7 +95,7 @@ final class RandomFilters extends Notation {
                 || (filter instanceof ColumnPaginationFilter page && page.getColumnOffset() != null));
     }
 
-    private static boolean seeksRows(Filter filter) {
+    static boolean seeksRows(Filter filter) {
         return filter instanceof PrefixFilter || filter instanceof MultiRowRangeFilter;
     }
 

@@ -45,7 +45,8 @@ final class RandomReads extends Notation {
     /** Sets the options that gets and scans share, and notes each. */
     private void chooseCells(Get get, List<String> options) throws IOException {
         for (String family : dice.oneIn(3) ? dice.some(3, dice::family) : List.<String>of()) {
-            if (dice.oneIn(2)) {
+            // With named columns, HBase may lose the row that a filter seeks to.
+            if (dice.oneIn(2) || RandomFilters.seeksRows(get.getFilter())) {
                 get.addFamily(bytes(family));
                 options.add("family=" + family);
                 continue;

@@ -137,7 +137,8 @@ fn an_interrupted_copy_resumes() {
     };
 
     // The copy cannot end while HBase has that region closed.
-    order("UnassignRegion").unwrap();
+    // If HBase is slow, the client asks again and is refused.
+    let _ = order("UnassignRegion");
     let last = || block_on(hbase.with_timeout(Duration::from_millis(500)).table(name).get(Get::new(key(39))));
     eventually("it is closed", || last().is_err_and(|error| error.to_string().contains("not online")));
     let mut first = Dialogue::start(&mut migrate(rig.node.rpc_address(), &[name])).unwrap();

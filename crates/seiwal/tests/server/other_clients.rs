@@ -13,7 +13,7 @@ fn other_java_releases_read_write_and_administer() {
     for release in OTHER_RELEASES {
         let mut suite = release.suite(java(), &rig.node).unwrap();
         let report =
-            run(suite.args(["PutGetTest", "BatchTest", "ConditionTest", "ScanTest", "TableStateTest"])).unwrap();
+            run(suite.args(["PutGetTest", "BatchTest", "ConditionTest", "ScanTest", "KeyFilterTest", "TableStateTest"])).unwrap();
         let passed: usize = report.strip_suffix(" passed, 0 failed\n").unwrap().parse().unwrap();
         assert!(passed > 90, "{}: {report}", release.version);
     }

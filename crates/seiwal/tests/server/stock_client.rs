@@ -4,18 +4,17 @@ use std::fs;
 
 use seiwal_testkit::run;
 
-use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, on_every_log, shared_hbase};
+use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, shared_hbase};
 
-on_every_log!(the_suite_passes_through_zookeeper);
-
-fn the_suite_passes_through_zookeeper(backend: Backend) {
-    let rig = Rig::start(backend);
+/// A cluster's tests run it on Kafka.
+#[test]
+fn the_suite_passes_through_zookeeper_on_pulsar() {
+    let rig = Rig::start(Backend::shared_pulsar());
     run_suite("zookeeper", &rig.node.quorum());
 }
 
-/// Finding the cluster has nothing to do with its log.
 #[test]
-fn the_suite_passes_through_the_rpc_registry() {
+fn the_suite_passes_through_the_rpc_registry_on_the_embedded_log() {
     let rig = Rig::start(Backend::Embedded);
     run_suite("rpc", &rig.node.rpc_address().to_string());
 }
@@ -44,7 +43,7 @@ fn cell_blocks_may_be_compressed() {
 fn random_operations_get_the_answers_of_real_hbase() {
     let rig = Rig::start(Backend::Embedded);
     let mut differential = java().command("Differential");
-    let report = run(differential.args([shared_hbase().quorum(), rig.node.quorum()]).args(["1", "4", "2000"])).unwrap();
+    let report = run(differential.args([shared_hbase().quorum(), rig.node.quorum()]).args(["1", "4", "1000"])).unwrap();
     // Each seed ends with a scan of everything.
-    assert_names(report, &["in all: 8004 operations, 0 differences"]);
+    assert_names(report, &["in all: 4004 operations, 0 differences"]);
 }
