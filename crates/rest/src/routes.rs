@@ -2,6 +2,7 @@
 
 use hyper::Method;
 use percent_encoding::percent_decode_str;
+use seiwal_client::WriteLevel;
 use seiwal_model::printable;
 
 use crate::Door;
@@ -29,7 +30,9 @@ pub(crate) async fn answer(door: &Door, call: &Call) -> Result<Reply> {
     match first {
         "" | "version" | "namespaces" => Box::pin(cluster(door, call, verb, first, rest)).await,
         "status" if split(rest) == ("cluster", "") => Box::pin(cluster(door, call, verb, first, rest)).await,
-        _ => table(door, call, verb, &name(first)?, rest.trim_start_matches('/')).await,
+        // In a change, an empty key must not make a key of the columns.
+        _ if matches!(verb, Verb::Get) => table(door, call, verb, &name(first)?, rest.trim_start_matches('/')).await,
+        _ => table(door, call, verb, &name(first)?, rest).await,
     }
 }
 
@@ -54,7 +57,7 @@ async fn cluster(door: &Door, call: &Call, verb: Verb, first: &str, rest: &str) 
 }
 
 async fn table(door: &Door, call: &Call, verb: Verb, name: &str, path: &str) -> Result<Reply> {
-    let (admin, table) = (|| door.client.admin(), || door.client.table(name));
+    let (admin, table) = (|| door.client.admin(), || door.client.table(name).with_write_level(WriteLevel::Visible));
     match (split(path), verb) {
         (("schema", ""), Verb::Get) => Box::pin(schema::get(&admin(), name)).await?.send(call),
         (("schema", ""), Verb::Send) => Box::pin(schema::set(&admin(), call, name)).await,

@@ -29,7 +29,7 @@ enum Argument {
 }
 
 pub(super) fn parse(text: &[u8]) -> Result<Filter> {
-    let mut parser = Parser { rest: text };
+    let mut parser = Parser { rest: text.trim_ascii_end() };
     let filter = parser.any(0)?;
     if parser.rest.trim_ascii().is_empty() { Ok(filter) } else { Err(parser.expected("AND, OR or the end")) }
 }
@@ -101,9 +101,10 @@ impl<'t> Parser<'t> {
         if self.take("'") {
             return self.quoted().map(Argument::Text);
         }
-        let missing = self.expected("a quoted text, a number, true, false or a comparison");
+        let before = Self { rest: self.rest };
+        let missing = |_| before.expected("a quoted text, a number, true, false or a comparison");
         let word = self.word().to_ascii_lowercase();
-        word.parse().map(Argument::Number).or_else(|_| word.parse().map(Argument::Flag)).map_err(|_| missing)
+        word.parse().map(Argument::Number).or_else(|_| word.parse().map(Argument::Flag)).map_err(missing)
     }
 
     /// Two quotes stand for one.

@@ -15,7 +15,7 @@ use crate::fault::{Fault, Result};
 use crate::http::{Call, Media, Reply};
 
 /// How many rows of a multiget are asked for, and held, at once.
-const GETS_AT_ONCE: usize = 1000;
+const GETS_AT_ONCE: usize = 100;
 /// A multiget's rows times the columns in its path.
 const MOST_COLUMNS: usize = 1_000_000;
 
@@ -31,8 +31,15 @@ pub(crate) async fn get(table: &Table, call: &Call, path: &str) -> Result<Reply>
         None => table.raw_get(vec![get_of(&spec, versions)?]).await.remove(0)?.row,
         Some(end) => {
             let (start, stop, columns) = (Some(spec.row.clone()), Some(end.clone()), selection(&spec.columns));
-            let scan =
-                pb::Scan { start, stop, columns, times: spec.times, max_versions: versions, ..Default::default() };
+            let scan = pb::Scan {
+                start,
+                stop,
+                columns,
+                times: spec.times,
+                max_versions: versions,
+                include_stop: Some(false),
+                ..Default::default()
+            };
             if media != Media::Raw {
                 let rows = table.raw_scan(scan, None).err_into().boxed();
                 return send(CellWriter::new(media), rows).await?.ok_or_else(|| Fault::missing(""));
@@ -83,7 +90,7 @@ pub(crate) async fn scan(table: &Table, call: &Call, path: &str) -> Result<Reply
         start: call.parameter("startrow").filter(|row| !row.is_empty()).or(Some(prefix)),
         stop: call.parameter("endrow"),
         include_start: call.flag("includeStartRow")?,
-        include_stop: call.flag("includeStopRow")?,
+        include_stop: call.flag("includeStopRow")?.or(Some(false)),
         reversed: call.flag("reversed")?,
         columns: selection(&columns),
         times: time_range(call.number("starttime")?, call.number("endtime")?)?,

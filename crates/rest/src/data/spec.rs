@@ -53,6 +53,9 @@ impl Spec {
             }
             (None, end) => (decode("the row", start)?, end),
         };
+        if !columns.is_empty() && list(columns).next().is_none() {
+            return Err(Fault::not_a("a list of columns", "a part of the path", columns));
+        }
         let columns = list(columns).map(|column| decode("a column", unescape(column)));
         let mut spec = Self { row, end, columns: Vec::new(), times: parse_times(times)? };
         spec.add_columns(columns.collect::<Result<Vec<_>>>()?);

@@ -2,8 +2,10 @@
 
 use bytes::Bytes;
 use hyper::StatusCode;
+use prost::Message;
 use seiwal_bridge::split_column;
 use seiwal_client::{Condition, Mutation, Table};
+use seiwal_model::limits::REQUEST_BYTES;
 use seiwal_wire::pb;
 use seiwal_wire::pb::mutation::{Kind, Value};
 
@@ -43,8 +45,14 @@ pub(crate) async fn put(table: &Table, call: &Call, path: &str) -> Result<Reply>
         };
         offload(call.body.len(), convert).await??
     };
-    let at_once = puts.len().div_ceil(1 + call.body.len() / CALL_BYTES);
-    let mut puts = puts.into_iter();
+    // Each row may repeat the key and the columns of the path.
+    let bytes: usize = puts.iter().map(Message::encoded_len).sum();
+    if bytes > REQUEST_BYTES {
+        let message = format!("its rows come to {bytes} bytes with their keys, and the limit is {REQUEST_BYTES}");
+        return Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
+    let at_once = puts.len().div_ceil(1 + bytes / CALL_BYTES);
+    let mut puts = puts.into_iter().map(whole);
     while puts.len() > 0 {
         let batch: Vec<_> = puts.by_ref().take(at_once).collect();
         table.write_many(batch).await.into_iter().try_for_each(|outcome| outcome.map(drop))?;
@@ -58,13 +66,13 @@ pub(crate) async fn delete(table: &Table, call: &Call, path: &str) -> Result<Rep
     if check(call).is_some() {
         return Err(Fault::bad("a delete with a check is a PUT with ?check=delete"));
     }
-    if spec.times.is_some_and(|times| times.from() > 0) {
+    if path.split('/').nth(2).is_some_and(|times| times.contains(',')) {
         return Err(Fault::bad("a delete takes one timestamp, up to which it deletes, and not a range"));
     }
     let timestamp = spec.times.and_then(|times| times.to);
     let mut delete = pb::Mutation { timestamp, ..part(Kind::Delete, spec.key()?) };
     spec.columns.iter().for_each(|column| mark(&mut delete, column, COLUMN, timestamp));
-    table.write(Mutation::raw(vec![delete], None, None)).await?;
+    table.write(whole(delete)).await?;
     Ok(Reply::ok())
 }
 
@@ -80,8 +88,8 @@ async fn command(table: &Table, call: &Call, spec: &Spec, check: &[u8]) -> Resul
     let (mutation, has_result) = match check {
         b"put" => (checked_put(row, spec)?, false),
         b"delete" => (checked_delete(row, spec)?, false),
-        b"increment" => (change(Kind::Increment, row, spec)?, true),
-        b"append" => (change(Kind::Append, row, spec)?, true),
+        b"increment" => (whole(change(Kind::Increment, row, spec)?), true),
+        b"append" => (whole(change(Kind::Append, row, spec)?), true),
         other => return Err(Fault::not_a("put, delete, increment or append", "check", other)),
     };
     // Settled first, so that no write is made and then refused.
@@ -100,7 +108,7 @@ fn checked_put(mut row: SentRow, spec: &Spec) -> Result<Mutation> {
     let expected = row.cells.pop().unwrap_or_default();
     let column = expected.column.filter(|column| row.cells.iter().any(|cell| cell.column.as_ref() == Some(column)));
     let column = column.ok_or_else(|| Fault::bad("the last cell must name a column that an earlier one writes"))?;
-    Ok(change(Kind::Put, row, spec)?.only_if(condition(&column, expected.value)?))
+    Ok(whole(change(Kind::Put, row, spec)?).only_if(condition(&column, expected.value)?))
 }
 
 /// The last cell is what is expected. The others name families or versions to delete; without any, its own column goes.
@@ -114,11 +122,11 @@ fn checked_delete(mut row: SentRow, spec: &Spec) -> Result<Mutation> {
     if row.cells.is_empty() {
         mark(&mut delete, &column, COLUMN, None);
     }
-    Ok(Mutation::raw(vec![delete], None, None).only_if(condition(&column, expected.value)?))
+    Ok(whole(delete).only_if(condition(&column, expected.value)?))
 }
 
 /// A put, an increment or an append. Cells that name no column take those of the path, in their sorted order.
-fn change(kind: Kind, row: SentRow, spec: &Spec) -> Result<Mutation> {
+fn change(kind: Kind, row: SentRow, spec: &Spec) -> Result<pb::Mutation> {
     if row.cells.is_empty() {
         return Err(Fault::bad("there are no cells to write"));
     }
@@ -136,7 +144,11 @@ fn change(kind: Kind, row: SentRow, spec: &Spec) -> Result<Mutation> {
             Value { qualifier: Some(qualifier), value: Some(value), timestamp, delete_scope: None },
         );
     }
-    Ok(Mutation::raw(vec![change], None, None))
+    Ok(change)
+}
+
+fn whole(part: pb::Mutation) -> Mutation {
+    Mutation::raw(vec![part], None, None)
 }
 
 /// The body is the value, and headers may stand in for the path.

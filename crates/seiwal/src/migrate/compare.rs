@@ -24,7 +24,7 @@ pub(super) struct Tally {
     rows: u64,
     /// They stood still in HBase, and are otherwise here.
     pub(super) different: u64,
-    /// They were written in HBase during the comparison.
+    /// They were written in HBase too often to be judged.
     pub(super) changing: u64,
 }
 
@@ -124,10 +124,10 @@ impl Comparison<'_> {
                 suspect.digests.push(digest(their.as_ref()));
                 suspect.digests.dedup();
                 let changes = suspect.digests.len() - 1;
-                if their == our || changes >= MOST_CHANGES {
-                    self.tally.changing += u64::from(changes > 0);
-                } else {
-                    self.suspects.push(suspect);
+                match their == our {
+                    true => {}
+                    false if changes >= MOST_CHANGES => self.tally.changing += 1,
+                    false => self.suspects.push(suspect),
                 }
             }
         }

@@ -64,10 +64,11 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         println!("{step} this again with --finish to end the move.");
         return Ok(());
     }
-    // An earlier run may have been interrupted as it cleared up.
-    if !(targets.iter().any(Target::is_verified)
-        && targets.iter().all(|target| target.is_verified() || target.is_foreign()))
-    {
+    // An earlier run may have been interrupted after it had removed the peer.
+    let is_clearing_up = !peer.is_wanted()
+        && targets.iter().any(Target::is_verified)
+        && targets.iter().all(|target| target.is_verified() || target.is_foreign());
+    if !is_clearing_up {
         if let Some(missing) = targets.iter().find(|target| !target.exists()) {
             bail!("table {} has not been copied; run this without --finish first", missing.name());
         }

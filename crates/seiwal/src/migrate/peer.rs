@@ -60,7 +60,15 @@ impl Peer {
         let (admin, address) = (source.admin(), servers.map(|servers| format!("{}:/hbase", servers.join(","))));
         let mut others =
             admin.raw_ask("ListReplicationPeers", Payload::default()).await?.decode::<pb::PeerList>()?.peers;
-        let state = others.extract_if(.., |peer| peer.id == id).next().map(|peer| peer.state.value == ENABLED);
+        let own = others.extract_if(.., |peer| peer.id == id).next();
+        if let (Some(own), Some(address)) = (&own, &address) {
+            let known = own.peer.address();
+            ensure!(
+                known == address,
+                "HBase's peer {id} sends to {known}, not to {address}; `remove_peer` there starts over"
+            );
+        }
+        let state = own.map(|peer| peer.state.value == ENABLED);
         Ok(Self { admin, id, address, state, others })
     }
 

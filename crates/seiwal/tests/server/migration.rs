@@ -85,6 +85,7 @@ fn a_table_under_writes_and_deletes_moves_with_no_difference() {
         assert_names(report.unwrap(), &["created with 4 regions", "copied", " 0 different", "--finish"]);
         assert_names(String::from_utf8_lossy(&early.stderr), &["still has edits to send"]);
     });
+    assert_names(failure_of(&mut migrate(address, &[name, "--follow=127.0.0.1:1"])), &[&quorum, "127.0.0.1:1"]);
     let report = run(&mut migrate(address, &[name, "--finish"])).unwrap();
     assert_names(&report, &[" 0 different\n", "finished"]);
     assert!(!report.contains("copied"), "{report}");

@@ -12,8 +12,8 @@ fn other_java_releases_read_write_and_administer() {
     let rig = Rig::start(Backend::Embedded);
     for release in OTHER_RELEASES {
         let mut suite = release.suite(java(), &rig.node).unwrap();
-        let report =
-            run(suite.args(["PutGetTest", "BatchTest", "ConditionTest", "ScanTest", "KeyFilterTest", "TableStateTest"])).unwrap();
+        suite.args(["PutGetTest", "BatchTest", "ConditionTest", "ScanTest", "KeyFilterTest", "TableStateTest"]);
+        let report = run(&mut suite).unwrap();
         let passed: usize = report.strip_suffix(" passed, 0 failed\n").unwrap().parse().unwrap();
         assert!(passed > 90, "{}: {report}", release.version);
     }

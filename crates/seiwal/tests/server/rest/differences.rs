@@ -14,6 +14,12 @@ fn nothing_but_what_was_meant_is_changed() {
     curl.delete("/t/a*/f:q").expect(400, &["one row"]);
     curl.delete("/t/a,b").expect(400, &["one row"]);
     curl.delete("/t/a/f:q/5,6").expect(400, &["one timestamp"]);
+    curl.delete("/t/a/f:q/0,9999999999999").expect(400, &["one timestamp"]);
+    curl.delete("/t/a/,").expect(400, &["list of columns"]);
+    curl.delete("/t//a").expect(404, &["nothing at"]);
+    let keyless = format!(r#"{{"Row":[{}]}}"#, vec![r#"{"Cell":[{}]}"#; 10_000].join(","));
+    curl.put(&format!("/t/{}/f:q", "k".repeat(30_000)), "json", keyless).expect(413, &["with their keys"]);
+    curl.get("/t/a,a", "json").expect(404, &[]);
     curl.delete("/t/a?check=delete").expect(400, &["PUT"]);
     curl.put("/t/a/f:q?check=put", "raw", "changed").expect(415, &["application/json"]);
     assert_eq!(curl.get("/t/a/f:q", "any").text(), "a");
