@@ -31,15 +31,8 @@ pub(crate) async fn get(table: &Table, call: &Call, path: &str) -> Result<Reply>
         None => table.raw_get(vec![get_of(&spec, versions)?]).await.remove(0)?.row,
         Some(end) => {
             let (start, stop, columns) = (Some(spec.row.clone()), Some(end.clone()), selection(&spec.columns));
-            let scan = pb::Scan {
-                start,
-                stop,
-                columns,
-                times: spec.times,
-                max_versions: versions,
-                include_stop: Some(false),
-                ..Default::default()
-            };
+            let scan =
+                pb::Scan { start, stop, columns, times: spec.times, max_versions: versions, ..Default::default() };
             if media != Media::Raw {
                 let rows = table.raw_scan(scan, None).err_into().boxed();
                 return send(CellWriter::new(media), rows).await?.ok_or_else(|| Fault::missing(""));
@@ -90,7 +83,7 @@ pub(crate) async fn scan(table: &Table, call: &Call, path: &str) -> Result<Reply
         start: call.parameter("startrow").filter(|row| !row.is_empty()).or(Some(prefix)),
         stop: call.parameter("endrow"),
         include_start: call.flag("includeStartRow")?,
-        include_stop: call.flag("includeStopRow")?.or(Some(false)),
+        include_stop: call.flag("includeStopRow")?,
         reversed: call.flag("reversed")?,
         columns: selection(&columns),
         times: time_range(call.number("starttime")?, call.number("endtime")?)?,

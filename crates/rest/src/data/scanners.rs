@@ -86,7 +86,7 @@ pub(crate) fn open(door: &Door, table: &Table, call: &Call) -> Result<Reply> {
         start: order.start,
         stop: order.stop,
         include_start: order.include_start,
-        include_stop: order.include_stop.or(Some(false)),
+        include_stop: order.include_stop,
         columns: selection(&order.columns),
         times: time_range(order.from, order.to)?,
         max_versions: Some(versions(order.versions.unwrap_or(i32::MAX))?),

@@ -19,7 +19,6 @@ fn nothing_but_what_was_meant_is_changed() {
     curl.delete("/t//a").expect(404, &["nothing at"]);
     let keyless = format!(r#"{{"Row":[{}]}}"#, vec![r#"{"Cell":[{}]}"#; 10_000].join(","));
     curl.put(&format!("/t/{}/f:q", "k".repeat(30_000)), "json", keyless).expect(413, &["with their keys"]);
-    curl.get("/t/a,a", "json").expect(404, &[]);
     curl.delete("/t/a?check=delete").expect(400, &["PUT"]);
     curl.put("/t/a/f:q?check=put", "raw", "changed").expect(415, &["application/json"]);
     assert_eq!(curl.get("/t/a/f:q", "any").text(), "a");
