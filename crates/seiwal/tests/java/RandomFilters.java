@@ -95,7 +95,7 @@ final class RandomFilters extends Notation {
                 || (filter instanceof ColumnPaginationFilter page && page.getColumnOffset() != null));
     }
 
-    static boolean seeksRows(Filter filter) {
+    private static boolean seeksRows(Filter filter) {
         return filter instanceof PrefixFilter || filter instanceof MultiRowRangeFilter;
     }
 
@@ -108,7 +108,8 @@ final class RandomFilters extends Notation {
 
     private Described<Filter> leaf() {
         return switch (dice.below(21)) {
-            case 0 -> onBytes(dice.key(), PrefixFilter::new);
+            // HBase compares a longer prefix with the bytes behind a row's key, of which the first is 1 here.
+            case 0 -> onBytes(dice.key().replaceAll("(.)\\\\x00$", "$1"), PrefixFilter::new);
             case 1 -> onBytes(dice.key(), InclusiveStopFilter::new);
             case 2 -> onBytes(dice.qualifier(), ColumnPrefixFilter::new);
             case 3 -> comparing(dice.key(), RowFilter::new);

@@ -45,8 +45,7 @@ final class RandomReads extends Notation {
     /** Sets the options that gets and scans share, and notes each. */
     private void chooseCells(Get get, List<String> options) throws IOException {
         for (String family : dice.oneIn(3) ? dice.some(3, dice::family) : List.<String>of()) {
-            // With named columns, HBase may lose the row that a filter seeks to.
-            if (dice.oneIn(2) || RandomFilters.seeksRows(get.getFilter())) {
+            if (dice.oneIn(2)) {
                 get.addFamily(bytes(family));
                 options.add("family=" + family);
                 continue;

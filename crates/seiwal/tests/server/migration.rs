@@ -145,7 +145,7 @@ fn an_interrupted_copy_resumes() {
     let mut first = Dialogue::start(&mut migrate(rig.node.rpc_address(), &[name])).unwrap();
     while !first.hear().unwrap().contains("1 of 2 regions") {}
     drop(first);
-    eventually("it is opened", || order("AssignRegion").is_ok());
+    eventually("it is opened", || order("AssignRegion").is_ok() || last().is_ok());
     let report = run(&mut migrate(rig.node.rpc_address(), &[name])).unwrap();
     assert_names(
         report,
