@@ -70,7 +70,7 @@ impl Hedger {
     }
 
     fn adjust_credit(&self, change: impl Fn(u32) -> Option<u32>) -> bool {
-        self.credit.fetch_update(Ordering::Relaxed, Ordering::Relaxed, change).is_ok()
+        self.credit.try_update(Ordering::Relaxed, Ordering::Relaxed, change).is_ok()
     }
 
     /// Returns the first success or final error, and drops the other attempts. If all fail, it returns the first error.

@@ -81,7 +81,7 @@ impl Node {
     }
 
     pub(crate) async fn split_when_due(self: &Arc<Self>) {
-        for round in 1_u32.. {
+        for round in (1..=LOAD_ROUNDS).cycle() {
             sleep(ROUND).await;
             let routes = self.routes.load_full();
             if routes.catalog.are_splits_off {
@@ -96,11 +96,8 @@ impl Node {
             let judge = move || {
                 let is_due =
                     |(store, limit, shards, placement): (Arc<seiwal_store::Store>, u64, usize, Arc<Placement>)| {
-                        let load = placement
-                            .local
-                            .as_ref()
-                            .filter(|_| round % LOAD_ROUNDS == 0)
-                            .map(|shard| shard.take_load());
+                        let load =
+                            placement.local.as_ref().filter(|_| round == LOAD_ROUNDS).map(|shard| shard.take_load());
                         let nodes = catalog.up_members_in(placement.entry.zone()).count();
                         match load.and_then(|load| busy_row(load, shards, nodes)) {
                             Some(row) if placement.entry.rows().is_divided_by(&row) => Some((placement, Some(row))),

@@ -99,7 +99,7 @@ impl Dice {
             let kind = self.pick(kinds);
             let value =
                 if kind == Kind::Increment { self.rng.i64(..).to_be_bytes().to_vec().into() } else { self.value() };
-            let timestamp = Some(self.timestamp(now_ms)).filter(|_| self.rng.bool());
+            let timestamp = self.rng.bool().then(|| self.timestamp(now_ms));
             Edit { kind: kind.into(), family: self.family(), qualifier: self.qualifier(), timestamp, value }
         };
         let count = if kinds.len() == 1 && kinds[0] == Kind::Put { 3 } else { 2 };

@@ -162,7 +162,7 @@ fn log_url(text: &str) -> Result<String> {
 
 fn memory(text: Option<String>) -> Result<usize> {
     let Some(text) = text else {
-        let mut system = sysinfo::System::new();
+        let mut system = sysinfo::System::new().context("cannot tell the size of the memory; give --memory")?;
         system.refresh_memory();
         let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
         return Ok((total / 4).max(LEAST_MEMORY.as_u64()) as usize);

@@ -4,6 +4,20 @@
   <artifactId>tools</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
+  <!-- Earlier releases of Hadoop do not run on Java 25. -->
+  <dependencyManagement>
+    <dependencies>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-common</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-auth</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-annotations</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-hdfs</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-hdfs-client</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-core</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-common</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-jobclient</artifactId><version>3.4.3</version></dependency>
+    </dependencies>
+  </dependencyManagement>
   <!-- HBase's gateways and tools. 2.6.1 is the newest version at which all of them resolve. -->
   <dependencies>
     <dependency><groupId>org.apache.hbase</groupId><artifactId>hbase-client</artifactId><version>2.6.1-hadoop3</version></dependency>

@@ -12,7 +12,7 @@ use crate::{cache, maven, process, run};
 
 /// Every lint is an error, except those about the jars on the class path.
 const JAVAC_FLAGS: [&str; 7] =
-    ["--release", "17", "-encoding", "UTF-8", "-proc:none", "-Xlint:all,-path,-classfile", "-Werror"];
+    ["--release", "25", "-encoding", "UTF-8", "-proc:none", "-Xlint:all,-path,-classfile", "-Werror"];
 
 /// Java classes compiled against the HBase 2.6.4 client, YCSB's core and JUnit 4.
 #[derive(Clone, Debug)]

@@ -21,6 +21,8 @@ pub enum Tuning {
 pub(crate) fn java(tuning: Tuning, class_path: &str) -> Command {
     let mut command = Command::new("java");
     command.args(["-Djava.net.preferIPv4Stack=true", "-XX:+ExitOnOutOfMemoryError", "-cp", class_path]);
+    // The peers all use both, and would otherwise print warnings.
+    command.args(["--sun-misc-unsafe-memory-access=allow", "--enable-native-access=ALL-UNNAMED"]);
     // A killed JVM would leave its counters file behind in /tmp.
     command.arg("-XX:+PerfDisableSharedMem");
     if tuning == Tuning::FastStart {
@@ -29,7 +31,7 @@ pub(crate) fn java(tuning: Tuning, class_path: &str) -> Command {
     command
 }
 
-/// The flags that HBase's servers and clients need on Java 17, logging to stderr at `level`.
+/// The flags that HBase's servers and clients need, logging to stderr at `level`.
 pub(crate) fn hbase_flags(level: &str) -> Result<Vec<String>> {
     const LOG4J: &str = include_str!("../peers/log4j.properties");
     const OPENED: [&str; 8] = [

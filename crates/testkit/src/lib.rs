@@ -1,7 +1,7 @@
 //! Starts real peers and Seiwal processes for tests and benchmarks.
 //!
 //! Every call blocks. Each server listens on loopback or in a [`Network`], keeps its files in a temporary directory, and is killed
-//! when its handle is dropped or this process dies. The Java peers need a JDK (17 or later) and Maven, and the S3
+//! when its handle is dropped or this process dies. The Java peers need a JDK (25 or later) and Maven, and the S3
 //! server micromamba, mamba or conda. Peers are installed once into `${XDG_CACHE_HOME:-~/.cache}/seiwal`.
 //! Linux only.
 

@@ -74,7 +74,7 @@ impl Region {
     pub fn names(&self) -> (Bytes, Bytes) {
         let id = format!(",{}{}", self.id, replica_suffix(self.replica));
         let stem = [format!("{},", self.table).as_bytes(), &self.start, id.as_bytes()].concat();
-        let encoded = format!("{:x}", Md5::digest(&stem));
+        let encoded = hex::encode(Md5::digest(&stem));
         ([&stem, format!(".{encoded}.").as_bytes()].concat().into(), encoded.into())
     }
 

@@ -52,7 +52,7 @@ impl Pattern {
         } else {
             String::from_utf8_lossy(value)
         };
-        self.regex.is_match(&text).map_err(|error| format!("the regular expression gave up: {error}"))
+        self.regex.is_match(&*text).map_err(|error| format!("the regular expression gave up: {error}"))
     }
 }
 

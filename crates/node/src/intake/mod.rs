@@ -45,7 +45,7 @@ impl Machine for Fed {
     }
 
     fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Option<Effect>, Fault> {
-        let (delivery, time_ms) = (Some(&self.hand).filter(|_| self.wanted.is_none()), entry.time_ms);
+        let (delivery, time_ms) = (self.wanted.is_none().then_some(&self.hand), entry.time_ms);
         let next_tick_ms = self.ticks.after(entry.position);
         let arrival =
             Arrival { decoded, delivery, time_ms, next_tick_ms, ..Arrival::new(entry.position.0, &entry.bytes) };

@@ -29,14 +29,14 @@ pub(super) fn pack(table: TableName, shipment: &Shipment) -> Result<ShipCall, Ex
     }
     Ok(ShipCall {
         table: Some(table),
-        shipment: lz4_flex::compress(&shipment.encode_to_vec()).into(),
+        shipment: lz4_flex::block::compress(&shipment.encode_to_vec()).into(),
         size: size as u32,
     })
 }
 
 impl Node {
     pub(crate) async fn receive(&self, call: ShipCall, deadline: Instant) -> Result<Landing, Exception> {
-        let bytes = lz4_flex::decompress(&call.shipment, (call.size as usize).min(MOST_BYTES));
+        let bytes = lz4_flex::block::decompress(&call.shipment, (call.size as usize).min(MOST_BYTES));
         let bytes = bytes.map_err(|error| Exception::invalid(format!("the shipment is malformed: {error}")))?;
         self.land(&call.table.unwrap_or_default(), Shipment::decode(Bytes::from(bytes))?, deadline).await
     }

@@ -156,7 +156,7 @@ impl Node {
             Some(outage) if brokers.contains_key(&outage.site) => {
                 return self.restore(&catalog, outage, applied).await;
             }
-            Some(outage) => Some(&outage.site).filter(|_| catalog.outage != *applied),
+            Some(outage) => (catalog.outage != *applied).then_some(&outage.site),
             None => catalog
                 .shards()
                 .map(|(_, shard)| shard.zone())

@@ -1,6 +1,6 @@
 module gohbasetest
 
-go 1.19
+go 1.27
 
 require github.com/tsuna/gohbase v0.0.0-20201125011725-348991136365
 

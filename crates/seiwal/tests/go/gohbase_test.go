@@ -107,12 +107,10 @@ func TestVersionsAndDeletes(t *testing.T) {
 func TestCountersAndConditions(t *testing.T) {
 	table := newTable(t)
 	var writers sync.WaitGroup
-	for range [50]int{} {
-		writers.Add(1)
-		go func() {
-			defer writers.Done()
+	for range 50 {
+		writers.Go(func() {
 			must(table.Increment(must(hrpc.NewIncStrSingle(ctx, table.name, "n", "f", "q", 2))))
-		}()
+		})
 	}
 	writers.Wait()
 	expect(t, int64(100), must(table.Increment(must(hrpc.NewIncStrSingle(ctx, table.name, "n", "f", "q", 0)))))

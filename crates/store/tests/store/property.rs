@@ -73,7 +73,7 @@ impl Run {
         let count = if self.dice.one_in(10) { 12 } else { 1 };
         let mut mutations: Vec<_> = (0..count).map(|_| self.dice.mutation(self.model.now_ms)).collect();
         for mutation in &mut mutations {
-            mutation.nonce = Some(Nonce { group: 1, nonce: self.dice.rng.u64(..) }).filter(|_| self.dice.one_in(3));
+            mutation.nonce = self.dice.one_in(3).then(|| Nonce { group: 1, nonce: self.dice.rng.u64(..) });
         }
         let batch = self.store.batch(mutations);
         let outcomes = self.store.apply(batch.clone());
