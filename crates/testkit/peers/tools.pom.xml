@@ -4,7 +4,7 @@
   <artifactId>tools</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
-  <!-- Earlier releases of Hadoop do not run on Java 25. -->
+  <!-- Earlier releases of Hadoop do not run on Java 25. This one needs a later commons-lang3. -->
   <dependencyManagement>
     <dependencies>
       <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-common</artifactId><version>3.4.3</version></dependency>
@@ -16,6 +16,7 @@
       <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-core</artifactId><version>3.4.3</version></dependency>
       <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-common</artifactId><version>3.4.3</version></dependency>
       <dependency><groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-jobclient</artifactId><version>3.4.3</version></dependency>
+      <dependency><groupId>org.apache.commons</groupId><artifactId>commons-lang3</artifactId><version>3.22.0</version></dependency>
     </dependencies>
   </dependencyManagement>
   <!-- HBase's gateways and tools. 2.6.1 is the newest version at which all of them resolve. -->

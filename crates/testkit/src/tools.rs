@@ -46,6 +46,7 @@ hbase.thrift.info.port=-1"
         home.configure("hbase", &hbase, &[])?;
         let mapred = format!(
             "mapreduce.framework.name=local
+mapreduce.client.libjars.wildcard=false
 mapreduce.client.completion.pollinterval=100
 mapreduce.client.progressmonitor.pollinterval=100
 mapreduce.jobtracker.staging.root.dir={dir}/staging

@@ -29,7 +29,7 @@ final class AppendLoad extends Workload {
         int step = steps.getAndIncrement();
         String shared = key(step / STEPS_PER_CELL);
         append(table, shared, step);
-        append(table, shared + "own" + Thread.currentThread().getId(), step);
+        append(table, shared + "own" + Thread.currentThread().threadId(), step);
         return 400;
     }
 

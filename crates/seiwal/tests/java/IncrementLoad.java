@@ -26,7 +26,7 @@ final class IncrementLoad extends Workload {
     @Override
     long step(Table table) throws IOException {
         increment(table, key(steps.getAndIncrement() % SHARED * 3L));
-        increment(table, key(Thread.currentThread().getId()) + "own");
+        increment(table, key(Thread.currentThread().threadId()) + "own");
         return 300;
     }
 
