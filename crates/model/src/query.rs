@@ -125,6 +125,7 @@ pub struct Matcher {
     /// Serial numbers, by which a filter tells that the family or the column has changed.
     family_number: u64,
     column_number: u64,
+    is_remembered: bool,
 }
 
 impl Matcher {
@@ -143,7 +144,8 @@ impl Matcher {
             Some(Selected { index, name: name.clone(), qualifiers, time })
         };
         let families = families.enumerate().filter_map(select).collect();
-        Ok(Self { query, families, current: 0, passed: 0, floor: Bytes::new(), family_number: 0, column_number: 0 })
+        let (floor, is_remembered) = (Bytes::new(), query.filter.as_ref().is_some_and(Filter::remembers_cells));
+        Ok(Self { query, families, current: 0, passed: 0, floor, family_number: 0, column_number: 0, is_remembered })
     }
 
     pub fn families(&self) -> &[Selected] {
@@ -230,6 +232,7 @@ impl Matcher {
                         cell,
                         family_number: self.family_number,
                         column_number: self.column_number,
+                        is_remembered: self.is_remembered,
                     })?
                 }
             };

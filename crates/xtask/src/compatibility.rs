@@ -10,10 +10,10 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// How many seeds to run, each on new tables
-    #[arg(long, default_value_t = 200)]
+    #[arg(long, default_value_t = 500)]
     seeds: u64,
     /// For each seed
-    #[arg(long, default_value_t = 5000)]
+    #[arg(long, default_value_t = 2000)]
     operations: u64,
 }
 

@@ -54,7 +54,7 @@ pub(super) fn judge_any(members: &mut [Member], visit: &Visit<'_>) -> Result<Jud
     if members.is_empty() {
         return Ok((true, Advance::Cell));
     }
-    let (mut include, mut nearest) = (false, Advance::Family);
+    let (mut include, mut nearest, mut seeks, mut all_seek) = (false, Advance::Family, false, true);
     for member in members {
         member.included = false;
         if member.filter.is_done() {
@@ -67,6 +67,9 @@ pub(super) fn judge_any(members: &mut [Member], visit: &Visit<'_>) -> Result<Jud
         }
         include |= member.included;
         nearest = nearest.min(member.request.0.clone());
+        let is_seek = matches!(member.request.0, Advance::Seek(_));
+        (seeks, all_seek) = (seeks || is_seek, all_seek && is_seek);
     }
-    Ok((include, nearest))
+    // HBase then goes cell by cell, which shows only to a filter that remembers what it has seen.
+    Ok((include, if seeks && !all_seek && visit.is_remembered { Advance::Cell } else { nearest }))
 }

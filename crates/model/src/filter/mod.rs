@@ -97,6 +97,8 @@ pub(crate) struct Visit<'a> {
     pub(crate) cell: Cell<'a>,
     pub(crate) family_number: u64,
     pub(crate) column_number: u64,
+    /// See [`Filter::remembers_cells`].
+    pub(crate) is_remembered: bool,
 }
 
 /// The next cell that a filter wants to see. Later variants go further.
@@ -134,6 +136,13 @@ impl Filter {
         matches!(self, Self::Page { .. } | Self::SingleColumn(_) | Self::Dependent(_))
             || matches!(self, Self::Skip { .. } | Self::While { .. } | Self::Random { .. })
             || self.members().any(Self::judges_whole_rows)
+    }
+
+    /// Whether its verdicts may depend on which other cells it has been shown.
+    pub(crate) fn remembers_cells(&self) -> bool {
+        matches!(self, Self::ColumnPage { .. } | Self::ColumnCount { .. } | Self::FirstKeyOnly { .. })
+            || matches!(self, Self::SingleColumn(_) | Self::Dependent(_) | Self::Skip { .. } | Self::While { .. })
+            || self.members().any(Self::remembers_cells)
     }
 
     /// A prefix that the key of every matching row has.

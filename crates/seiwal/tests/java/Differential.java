@@ -24,7 +24,7 @@ import org.apache.hadoop.hbase.client.Table;
  */
 public final class Differential extends Notation {
     private static final int MOST_DIFFERENCES = 5;
-    private static final int SEEDS_AT_ONCE = 4;
+    private static final int SEEDS_AT_ONCE = 8;
     private static final int OPERATIONS_PER_TIMESTAMP = 60;
     private static final int OPERATIONS_PER_FLUSH = 1000;
 

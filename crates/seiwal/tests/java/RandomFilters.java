@@ -89,6 +89,7 @@ final class RandomFilters extends Notation {
     /** Whether it tells the scanner which column or range to seek to. In a reversed scan, HBase then loses cells. */
     static boolean seeks(Filter whole) {
         return has(whole, filter -> filter instanceof MultiRowRangeFilter
+                || (filter instanceof PrefixFilter start && text(start.getPrefix()).endsWith("\\xFF"))
                 || filter instanceof ColumnPrefixFilter
                 || filter instanceof MultipleColumnPrefixFilter
                 || filter instanceof ColumnRangeFilter
@@ -99,7 +100,7 @@ final class RandomFilters extends Notation {
         return filter instanceof PrefixFilter || filter instanceof MultiRowRangeFilter;
     }
 
-    private static boolean has(Filter filter, Predicate<Filter> test) {
+    static boolean has(Filter filter, Predicate<Filter> test) {
         return test.test(filter)
                 || (filter instanceof FilterList list && list.getFilters().stream().anyMatch(one -> has(one, test)))
                 || (filter instanceof SkipFilter skip && has(skip.getFilter(), test))

@@ -4,6 +4,7 @@ import java.util.List;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.filter.Filter;
+import org.apache.hadoop.hbase.filter.WhileMatchFilter;
 import org.apache.hadoop.hbase.io.TimeRange;
 import org.apache.hadoop.hbase.util.Bytes;
 
@@ -105,7 +106,8 @@ final class RandomReads extends Notation {
             scan.setCaching(1 + dice.below(3));
             options.add("caching=" + scan.getCaching());
         }
-        if (dice.oneIn(8)) {
+        // Whether a WhileMatchFilter ends the later regions too depends on where pages end, and sizes are counted otherwise.
+        if (dice.oneIn(8) && !RandomFilters.has(scan.getFilter(), WhileMatchFilter.class::isInstance)) {
             scan.setMaxResultSize(dice.pick(List.of(1, 500, 2000)));
             options.add("maxResultSize=" + scan.getMaxResultSize());
         }
