@@ -20,7 +20,7 @@ pub fn to_get(caller: Caller, get: &pb::Get, answer: &Answer) -> Payload {
 
 pub fn to_mutate(caller: Caller, mutation: &pb::Mutation, (is_applied, row): &Answer) -> Payload {
     let mut results = Results::new(caller.uses_cell_blocks);
-    let row = mutation.accumulates().then(|| results.add(row, row.len()));
+    let row = (*is_applied && mutation.accumulates()).then(|| results.add(row, row.len()));
     Payload::new(&pb::MutateReply { row, processed: Some(*is_applied) }, results.into_block())
 }
 
