@@ -4,6 +4,7 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import java.util.function.Function;
 import java.util.stream.LongStream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hbase.KeepDeletedCells;
@@ -28,8 +29,8 @@ public final class Differential extends Notation {
     private static final int OPERATIONS_PER_TIMESTAMP = 60;
     private static final int OPERATIONS_PER_FLUSH = 1000;
 
-    /** One cluster, with its table. */
-    private record Side(Admin admin, Table table) {
+    /** One cluster, with its tables. */
+    private record Side(Admin admin, Table table, Table counters) {
         static Side open(Connection connection) throws IOException {
             TableName name = TableName.valueOf(Tables.uniqueName());
             ColumnFamilyDescriptorBuilder[] families = Dice.FAMILIES.stream()
@@ -38,12 +39,13 @@ public final class Differential extends Notation {
                     .toArray(ColumnFamilyDescriptorBuilder[]::new);
             Admin admin = connection.getAdmin();
             admin.createTable(Tables.schema(name, families).setCompactionEnabled(false).build(), keys(Dice.SPLITS));
-            return new Side(admin, connection.getTable(name));
+            TableName counters = Tables.create(admin, "", families);
+            return new Side(admin, connection.getTable(name), connection.getTable(counters));
         }
 
-        Answer ask(Operation operation) {
+        Answer ask(Operation operation, Function<Side, Table> target) {
             try {
-                return new Answer(operation.run(table), null);
+                return new Answer(operation.run(target.apply(this)), null);
             } catch (IOException | RuntimeException error) {
                 Throwable cause = Failures.unwrap(error);
                 return new Answer(cause.getClass().getName(), cause);
@@ -107,6 +109,7 @@ public final class Differential extends Notation {
         Dice dice = new Dice(seed);
         RandomWrites writes = new RandomWrites(dice);
         RandomReads reads = new RandomReads(dice);
+        RandomCounts counts = new RandomCounts(dice);
         for (int number = 1; number <= operations && differences < MOST_DIFFERENCES; number++) {
             if (number % OPERATIONS_PER_TIMESTAMP == 0) {
                 dice.slideWindow();
@@ -115,12 +118,18 @@ public final class Differential extends Notation {
                 Side side = dice.oneIn(2) ? a : b;
                 side.admin().flush(side.table().getName());
             }
-            compare(dice.below(5) < 2 ? writes.next() : reads.next());
+            if (dice.oneIn(10)) {
+                compare(counts.next(), Side::counters);
+            } else {
+                compare(dice.below(5) < 2 ? writes.next() : reads.next(), Side::table);
+            }
         }
         compare(Described.of(
-                table -> rows(Tables.scan(table, new Scan().readAllVersions()), Notation::versions), "everything"));
+                table -> rows(Tables.scan(table, new Scan().readAllVersions()), Notation::versions), "everything"), Side::table);
+        compare(Described.of(table -> rows(Tables.scan(table, new Scan()), Notation::values), "all counts"), Side::counters);
         for (Side side : List.of(a, b)) {
             Tables.drop(side.admin(), side.table().getName());
+            Tables.drop(side.admin(), side.counters().getName());
         }
         System.out.printf(
                 "seed %d: %d operations (%d empty answers, %d errors), %d differences%n",
@@ -128,9 +137,9 @@ public final class Differential extends Notation {
         return this;
     }
 
-    private void compare(Described<Operation> operation) {
-        Answer fromA = a.ask(operation.value());
-        Answer fromB = b.ask(operation.value());
+    private void compare(Described<Operation> operation, Function<Side, Table> target) {
+        Answer fromA = a.ask(operation.value(), target);
+        Answer fromB = b.ask(operation.value(), target);
         compared++;
         empty += fromA.text().isEmpty() ? 1 : 0;
         errors += fromA.error() != null ? 1 : 0;

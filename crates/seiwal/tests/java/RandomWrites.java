@@ -12,7 +12,7 @@ import org.apache.hadoop.hbase.filter.Filter;
 import org.apache.hadoop.hbase.io.TimeRange;
 
 /**
- * Random writes for {@link Differential}. All timestamps are explicit, which rules out increments and appends.
+ * Random writes for {@link Differential}. All timestamps are explicit.
  * Nothing depends on the order inside one request, where HBase and Seiwal differ on purpose.
  */
 final class RandomWrites extends Notation {

@@ -44,6 +44,6 @@ fn random_operations_get_the_answers_of_real_hbase() {
     let rig = Rig::start(Backend::Embedded);
     let mut differential = java().command("Differential");
     let report = run(differential.args([shared_hbase().quorum(), rig.node.quorum()]).args(["1", "4", "1000"])).unwrap();
-    // Each seed ends with a scan of everything.
-    assert_names(report, &["in all: 4004 operations, 0 differences"]);
+    // Each seed ends with a scan of each of its two tables.
+    assert_names(report, &["in all: 4008 operations, 0 differences"]);
 }
