@@ -92,7 +92,11 @@ impl Kind {
                 install_tls_provider();
                 Arc::new(builder.build()?)
             }
-            Self::Hdfs => Arc::new(HdfsObjectStoreBuilder::new().with_url(origin).build()?),
+            Self::Hdfs => {
+                // By default a name node that is down is tried for minutes, and the request times out without the cause.
+                let retry = [("dfs.client.failover.max.attempts", "4")];
+                Arc::new(HdfsObjectStoreBuilder::new().with_url(origin).with_config(retry).build()?)
+            }
         })
     }
 }

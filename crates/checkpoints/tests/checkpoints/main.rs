@@ -60,7 +60,7 @@ async fn in_hdfs() {
     objects::run(&store, Arc::new(PrefixStore::new(raw, "a/b"))).await;
 
     drop(hdfs);
-    assert_fails!(store.latest(1).await, Error::Unavailable(_), "hdfs://");
+    assert_fails!(store.latest(1).await, Error::Unavailable(_), "hdfs://", "refused");
 }
 
 #[test]
