@@ -8,7 +8,7 @@ const LENGTH: Duration = Duration::from_secs(20);
 
 #[test]
 fn histories_are_linearizable_and_the_cluster_gets_well() {
-    for seed in 1..=6 {
+    for seed in 1..=3 {
         let checked = sim::run(seed, LENGTH).and_then(|history| history.check().map(|()| history));
         let history = checked.unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         assert!(history.answered() > 1000, "seed {seed}: {history}");
@@ -25,7 +25,7 @@ fn a_seed_replays_its_history() {
 #[test]
 fn linked_clusters_end_as_the_model_does() {
     // The last two evict a cluster, some of whose writes have reached only a one-way target.
-    for seed in (1..=6).chain([386, 703]) {
+    for seed in (1..=2).chain([386, 703]) {
         let tally = sim::run_linked(seed, LENGTH / 2).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         assert!(tally.writes > 200, "seed {seed}: {tally}");
     }

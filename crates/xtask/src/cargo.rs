@@ -1,4 +1,4 @@
-//! Builds the programs that a task runs.
+//! Runs Cargo for a task.
 
 use std::env;
 use std::path::PathBuf;
@@ -12,8 +12,11 @@ pub(crate) fn target_dir() -> Result<PathBuf> {
 }
 
 pub(crate) fn build(args: &[&str]) -> Result<()> {
-    let status =
-        Command::new(env!("CARGO")).current_dir(env!("CARGO_MANIFEST_DIR")).arg("build").args(args).status()?;
-    ensure!(status.success(), "the build failed");
+    run("build", args)
+}
+
+pub(crate) fn run(verb: &str, args: &[&str]) -> Result<()> {
+    let status = Command::new(env!("CARGO")).current_dir(env!("CARGO_MANIFEST_DIR")).arg(verb).args(args).status()?;
+    ensure!(status.success(), "the {verb} failed");
     Ok(())
 }

@@ -29,6 +29,8 @@ enum Task {
     Differential(compatibility::Args),
     /// Run the whole Java suite on other releases of HBase's client
     Clients,
+    /// Run the tests that are marked as ignored because they take minutes
+    Long,
     /// Run a real peer until it is stopped
     #[command(subcommand)]
     Peer(peer::Peer),
@@ -45,6 +47,7 @@ fn main() -> Result<()> {
         Task::Sites(args) => trials::run("sites", args),
         Task::Differential(args) => compatibility::differential(args),
         Task::Clients => compatibility::clients(),
+        Task::Long => cargo::run("test", &["--workspace", "--test=server", "--", "--ignored"]),
         Task::Peer(peer) => peer::run(peer),
     }
 }

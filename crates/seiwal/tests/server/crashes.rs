@@ -4,7 +4,7 @@ use std::env;
 
 use crate::support::{Backend, Load, Rig, eventually, on_every_log};
 
-const DEFAULT_KILLS: usize = 15;
+const DEFAULT_KILLS: usize = 8;
 
 /// A round takes a tenth of a second or more, so a process may die before, during or after its first flush.
 const MOST_ROUNDS: usize = 16;

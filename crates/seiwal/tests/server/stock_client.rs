@@ -8,6 +8,7 @@ use crate::support::{Backend, JAVA_SOURCES, Rig, assert_names, java, shared_hbas
 
 /// A cluster's tests run it on Kafka.
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn the_suite_passes_through_zookeeper_on_pulsar() {
     let rig = Rig::start(Backend::shared_pulsar());
     run_suite("zookeeper", &rig.node.quorum());

@@ -88,9 +88,16 @@ fn on_kafka() {
 
 #[test]
 fn on_pulsar() {
-    let mut sites = Sites::start(Broker::Pulsar);
+    let sites = Sites::start(Broker::Pulsar);
     tables_go_where_they_ask(&sites);
     a_table_whose_ledger_has_left_its_site_stops_until_it_is_back(&sites);
+}
+
+#[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
+fn pulsar_loses_each_site_in_turn() {
+    let mut sites = Sites::start(Broker::Pulsar);
+    tables_go_where_they_ask(&sites);
     a_lost_site_costs_no_write_and_protection_returns(&mut sites);
 }
 
