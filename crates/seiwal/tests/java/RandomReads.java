@@ -4,6 +4,7 @@ import java.util.List;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.filter.Filter;
+import org.apache.hadoop.hbase.filter.PrefixFilter;
 import org.apache.hadoop.hbase.filter.WhileMatchFilter;
 import org.apache.hadoop.hbase.io.TimeRange;
 import org.apache.hadoop.hbase.util.Bytes;
@@ -94,6 +95,11 @@ final class RandomReads extends Notation {
 
     private Described<Operation> scan(Scan scan, List<String> options) {
         chooseRange(scan, options);
+        // With named columns, HBase may show filters a made-up row where the scan or a region starts.
+        if (RandomFilters.has(scan.getFilter(), part -> part instanceof PrefixFilter || part instanceof WhileMatchFilter)) {
+            List.copyOf(scan.getFamilyMap().keySet()).forEach(scan::addFamily);
+            options.add("whole families");
+        }
         if (dice.oneIn(4)) {
             scan.setLimit(1 + dice.below(5));
             options.add("limit=" + scan.getLimit());
@@ -117,7 +123,7 @@ final class RandomReads extends Notation {
     }
 
     private void chooseRange(Scan scan, List<String> options) {
-        // From an open start, HBase shows filters a made-up empty row in flushed columns, and PrefixFilter throws.
+        // From an open start, the row that HBase makes up is empty.
         String lowest = scan.hasFilter() && scan.hasFamilies() ? "\\x00" : "";
         byte[] low = bytes(dice.oneIn(3) ? lowest : dice.key());
         byte[] high = bytes(dice.oneIn(3) ? "" : dice.key());
