@@ -7,9 +7,9 @@ import org.apache.hadoop.hbase.client.CheckAndMutateResult;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.Increment;
 import org.apache.hadoop.hbase.client.Mutation;
-import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.RowMutations;
+import org.apache.hadoop.hbase.client.Table;
 
 /**
  * Random increments and appends for {@link Differential}. Each server stamps them by its own clock, so they have
@@ -45,11 +45,7 @@ final class RandomCounts extends Notation {
     private Described<Operation> start(String row) {
         String qualifier = dice.qualifier();
         String cell = dice.family() + ":" + qualifier + "@" + made + "=" + text(dice.valueFor(qualifier));
-        Put put = put(row, cell);
-        return Described.of(table -> {
-            table.put(put);
-            return "done";
-        }, "put", row, cell);
+        return RandomWrites.send(Described.of(put(row, cell), "put", row, cell), Table::put);
     }
 
     private Described<? extends Mutation> change(String row) {

@@ -41,11 +41,11 @@ final class RandomWrites extends Notation {
         };
     }
 
-    private interface Sender<T> {
+    interface Sender<T> {
         void send(Table table, T request) throws IOException;
     }
 
-    private static <T> Described<Operation> send(Described<T> request, Sender<T> sender) {
+    static <T> Described<Operation> send(Described<T> request, Sender<T> sender) {
         Operation operation = table -> {
             sender.send(table, request.value());
             return "done";
