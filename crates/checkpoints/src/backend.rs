@@ -44,7 +44,7 @@ impl Backend {
 
     pub(crate) fn parse(url: &str, variables: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
         // The URL is not quoted, since it may hold a password.
-        let invalid = |why: &str| Error::invalid("the checkpoint URL", why);
+        let invalid = |why: &str| Error::invalid("the URL", why);
         let url = Url::parse(url).map_err(|error| invalid(&format!("{error}; {FORMS}")))?;
         if !url.username().is_empty() || url.password().is_some() || url.query().or(url.fragment()).is_some() {
             return Err(invalid("it takes no credentials, query or fragment; S3 reads the AWS_* variables"));
@@ -88,10 +88,7 @@ impl Kind {
         Ok(match self {
             Self::Memory => Arc::new(InMemory::new()),
             Self::Directory => Arc::new(LocalFileSystem::new().with_fsync(true)),
-            Self::S3(builder) => {
-                install_tls_provider();
-                Arc::new(builder.build()?)
-            }
+            Self::S3(builder) => Arc::new(builder.build()?),
             Self::Hdfs => {
                 // By default a name node that is down is tried for minutes, and the request times out without the cause.
                 let retry = [("dfs.client.failover.max.attempts", "4")];
@@ -99,12 +96,6 @@ impl Kind {
             }
         })
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far sooner than aws-lc")]
-fn install_tls_provider() {
-    // This fails only if the process has a provider already, which serves as well.
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 fn s3(bucket: &str, variables: impl IntoIterator<Item = (String, String)>) -> Result<AmazonS3Builder, Error> {

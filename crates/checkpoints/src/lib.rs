@@ -50,8 +50,7 @@ impl Checkpoints {
     ///
     /// S3 is configured by the `AWS_*` variables, and HDFS by the files in `HADOOP_CONF_DIR`.
     pub fn open(url: &str) -> Result<Self, Error> {
-        let text = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Self::open_with(url, text)
+        Self::open_with(url, variables())
     }
 
     /// Like [`Self::open`], but takes the `AWS_*` variables from `variables` instead of the environment.
@@ -105,4 +104,13 @@ impl Checkpoints {
     fn shard(&self, shard: u64) -> Folder {
         self.cluster.child("shards").child(&shard.to_string())
     }
+}
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+/// The whole store behind a URL that [`Checkpoints::open`] would take.
+pub async fn object_store(url: &str) -> Result<Arc<dyn object_store::ObjectStore>, Error> {
+    Backend::parse(url, variables())?.store().await.cloned()
 }

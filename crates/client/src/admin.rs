@@ -1,15 +1,16 @@
 use bytes::Bytes;
 use futures_util::future::join_all;
 use prost::Message;
-use seiwal_model::TableName;
+use seiwal_model::steer_feed_call::Verb;
+use seiwal_model::{Notes, SteerFeedCall, TableName};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::procedure::{FINISHED, UNKNOWN};
-use seiwal_wire::{Class, Exception, pb};
+use seiwal_wire::{Class, Exception, PEER_SERVICE, pb};
 
 use crate::cluster::Cluster;
 use crate::hedge::Kind;
 use crate::retry::{Attempts, Failure};
-use crate::{Client, Error, Result, TableSchema, owned};
+use crate::{Client, Error, Result, TableSchema, Token, owned};
 
 /// Creates, changes and lists tables and namespaces. A change is complete when its call returns. One that fails with
 /// [`Error::Unavailable`] may still be made. A composite connection makes it in every cluster.
@@ -96,6 +97,19 @@ impl Admin {
     /// Writes what the table holds in memory to its files. On HBase it needs 2.6.
     pub async fn flush(&self, table: &str) -> Result<()> {
         self.change_two("FlushTable", name_of(table).encode_to_vec(), Vec::new()).await
+    }
+
+    /// Returns once a feed of the first cluster has given its sink the writes of `token`, or with an empty token all that was
+    /// written before the call. It needs Seiwal.
+    pub async fn await_feed(&self, feed: &str, token: &Token) -> Result<()> {
+        let call = SteerFeedCall { verb: Verb::Wait.into(), name: feed.to_owned(), token: token.0.clone() };
+        let (cluster, mut attempts) = (&self.client.shared.clusters[0], Attempts::patient(self.client.deadline()));
+        loop {
+            match cluster.discover::<Notes>(PEER_SERVICE, "SteerFeed", Payload::of(&call), attempts.limit()).await {
+                Ok(_) => return Ok(()),
+                Err(failure) => attempts.after(failure).await?,
+            }
+        }
     }
 
     /// The names of all namespaces.

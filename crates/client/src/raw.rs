@@ -5,6 +5,7 @@ use seiwal_wire::frame::Payload;
 use seiwal_wire::pb;
 use seiwal_wire::region::Region;
 
+use crate::regions::Map;
 use crate::retry::{Attempts, Failure};
 use crate::{Builder, Client, Error, Filter, Result, Rows, Table};
 
@@ -44,16 +45,51 @@ impl Table {
 
     /// Its regions in the first cluster as they are now, in order, each with its server's `HOST:PORT`.
     pub async fn raw_regions(&self) -> Result<Vec<(Region, String)>> {
+        Ok(self
+            .whole_regions()
+            .await?
+            .0
+            .iter()
+            .map(|one| (one.region.clone(), one.replicas[0].server.address.clone()))
+            .collect())
+    }
+
+    /// The same, each with bytes that change whenever HBase opens it.
+    pub async fn raw_openings(&self) -> Result<Vec<(Region, Bytes)>> {
+        Ok(self.whole_regions().await?.0.iter().map(|one| (one.region.clone(), one.opening.clone())).collect())
+    }
+
+    async fn whole_regions(&self) -> Result<Map> {
         let (part, mut attempts) = (&self.parts[0], Attempts::new(self.client.deadline()));
         loop {
             match part.whole_regions(attempts.limit()).await {
-                Ok(map) => {
-                    return Ok(map
-                        .0
-                        .iter()
-                        .map(|one| (one.region.clone(), one.replicas[0].server.address.clone()))
-                        .collect());
+                Ok(map) => return Ok(map),
+                Err(failure) => attempts.after(failure).await?,
+            }
+        }
+    }
+
+    /// Whether this very call has flushed the region. It has not if the region is empty, busy or gone.
+    pub async fn raw_flush(&self, region: &Region) -> Result<bool> {
+        let (part, mut attempts) = (&self.parts[0], Attempts::patient(self.client.deadline()));
+        loop {
+            let limit = attempts.limit();
+            let flush = async {
+                let map = part.map(false, limit).await?;
+                let location = map.holding(&region.start).inspect_err(|_| part.regions.distrust(&map))?;
+                if location.region.id != region.id {
+                    part.regions.distrust(&map);
+                    return Ok(false);
                 }
+                let (owner, call) =
+                    (&location.replicas[0], pb::RegionCall { region: location.replicas[0].name.clone() });
+                let reply = owner.server.call("AdminService", "FlushRegion", Payload::of(&call), limit).await;
+                Ok::<_, Failure>(
+                    reply.inspect_err(|_| part.regions.distrust(&map))?.decode::<pb::FlushReply>()?.flushed(),
+                )
+            };
+            match flush.await {
+                Ok(is_flushed) => return Ok(is_flushed),
                 Err(failure) => attempts.after(failure).await?,
             }
         }

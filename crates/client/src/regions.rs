@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 use seiwal_model::Replicas;
@@ -39,6 +40,8 @@ pub(crate) struct Location {
     pub(crate) team: String,
     /// One for each region, so that a shard sees no gaps in the numbers.
     pub(crate) numbering: Arc<Numbering>,
+    /// In HBase, it changes whenever the region is opened.
+    pub(crate) opening: Bytes,
 }
 
 /// In the order of their keys. While HBase moves or splits a region, there may be a hole.
@@ -175,7 +178,9 @@ impl Part {
             let numbering = same.map(|location| location.numbering.clone()).unwrap_or_default();
             let mut team: Vec<_> = replicas.iter().map(|replica| &replica.server.address[..]).collect();
             team.sort_unstable();
-            Some(Arc::new(Location { region, team: team.join(","), replicas, numbering }))
+            let opening = ["server", "serverstartcode", "seqnumDuringOpen"].map(|column| row.value("info", column));
+            let opening = opening.into_iter().flatten().flatten().copied().collect();
+            Some(Arc::new(Location { region, team: team.join(","), replicas, numbering, opening }))
         };
         Ok(Map(rows.iter().filter_map(locate).collect()))
     }

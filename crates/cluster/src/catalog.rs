@@ -12,7 +12,7 @@ use seiwal_model::{
     Schema, Settings, Shard, Table, TableName, TruncateTable, Zone, limits, printable,
 };
 
-use crate::{links, members, placement, regions, shards, sites};
+use crate::{feeds, links, members, placement, regions, shards, sites};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
@@ -83,6 +83,7 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
                     Kind::Constraint.because(format!("table {name} is linked; `seiwal link remove` its links first"))
                 );
             }
+            feeds::check_unfed(table.schema(), "its deletion").map_err(|text| Kind::Constraint.because(text))?;
             let shards = take_shards(table);
             catalog.tables.remove(&name.full());
             shards::retire(catalog, shards);
@@ -183,6 +184,13 @@ impl Editor<'_> {
         schema.set_zone(zone);
         schema.check().map_err(|text| Kind::Invalid.because(text))?;
         self.check_writers(&schema)?;
+        if self.0.schema().families.iter().any(|old| schema.family(&old.name).is_none()) {
+            let unfed = feeds::check_unfed(self.0.schema(), "the deletion of a family");
+            unfed.map_err(|text| Kind::Constraint.because(text))?;
+        }
+        if !is_joining {
+            schema.feeds.clone_from(&self.0.schema().feeds);
+        }
         if let Some(mut linkage) = self.0.schema().linkage.clone() {
             links::alter(&mut linkage, &schema.families, next_family).map_err(|text| Kind::Invalid.because(text))?;
             schema.linkage = Some(linkage);
@@ -288,6 +296,7 @@ fn change_family(
 fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64) -> Result<(), Refusal> {
     let clock = catalog.clock;
     let table = disabled_table(catalog, &truncate.table.clone().unwrap_or_default())?;
+    feeds::check_unfed(table.schema(), "a truncation").map_err(|text| Kind::Constraint.because(text))?;
     if let Some(Schema { linkage: Some(linkage), families, version: altered, .. }) = &mut table.schema {
         // Its shards stay, since other clusters' later writes may be on their way to them.
         return links::truncate(linkage, families)

@@ -2,6 +2,7 @@
 //! Nothing here knows a socket or a clock.
 
 pub mod catalog;
+pub mod feeds;
 pub mod links;
 mod members;
 pub mod ownership;

@@ -170,7 +170,7 @@ pub fn follow(own: &Schema, offered: &Schema) -> Result<Schema, String> {
         if me.is_evicted || mine.is_joining() {
             name.name = format!("{}{SET_ASIDE}{}", name.name, own.version);
         }
-        return Ok(Schema { name: Some(name), linkage: None, ..own.clone() });
+        return Ok(Schema { name: Some(name), linkage: None, feeds: Vec::new(), ..own.clone() });
     }
     if !theirs.includes(mine.shape) {
         if mine.is_home() && mine.heir != their_home.id {

@@ -12,7 +12,7 @@ use seiwal_model::row::Row;
 use seiwal_wire::pb::multi_call;
 use seiwal_wire::{Exception, mutation, pb};
 
-use crate::{Gateway, exception};
+use crate::{Gateway, Sides, exception};
 
 enum Action {
     Get(pb::Get),
@@ -66,7 +66,7 @@ async fn write(table: &Table, writes: Vec<Mutation>) -> Vec<Result<Answer, Excep
 }
 
 /// Carries out one table's actions. Gets and writes go side by side, until one comes for a row that the others have.
-async fn run(table: Table, actions: Actions) -> Vec<(usize, Result<Answer, Exception>)> {
+async fn run(table: Sides, actions: Actions) -> Vec<(usize, Result<Answer, Exception>)> {
     let (mut answers, mut actions) = (Vec::with_capacity(actions.len()), actions.into_iter().peekable());
     while actions.peek().is_some() {
         let (mut read_rows, mut written_rows) = (HashSet::new(), HashSet::new());
@@ -86,7 +86,7 @@ async fn run(table: Table, actions: Actions) -> Vec<(usize, Result<Answer, Excep
                 }
             }
         }
-        let (found, written) = tokio::join!(read(&table, gets.1), write(&table, writes.1));
+        let (found, written) = tokio::join!(read(&table.reading, gets.1), write(&table.writing, writes.1));
         answers.extend(gets.0.into_iter().zip(found).chain(writes.0.into_iter().zip(written)));
     }
     answers
@@ -106,7 +106,7 @@ impl Gateway {
         let pb::GetCall { region, get } = request.payload.decode()?;
         let answer = match region.is_meta() {
             true => self.get_meta(request, &get).await,
-            false => read(&self.table(request, &region)?, vec![self.get_of(&get)?]).await.remove(0),
+            false => read(&self.table(request, &region)?.reading, vec![self.get_of(&get)?]).await.remove(0),
         };
         Ok(answers::to_get(request.caller, &get, &answer?))
     }
@@ -116,14 +116,14 @@ impl Gateway {
         meta::refuse_write(&call.region)?;
         let mutation =
             write_of(&[(&call.mutation, &request.payload.cells)], call.condition.as_ref(), call.nonce_group)?;
-        let answer = write(&self.table(request, &call.region)?, vec![mutation]).await.remove(0)?;
+        let answer = write(&self.table(request, &call.region)?.writing, vec![mutation]).await.remove(0)?;
         Ok(answers::to_mutate(request.caller, &call.mutation, &answer))
     }
 
     pub(crate) async fn multi(&self, request: &Request) -> Reply {
         let (call, shares) = answers::read_multi(&request.payload)?;
         let (mut answers, mut places) = (Vec::new(), Vec::<Result<Range<usize>, Exception>>::new());
-        let mut tables = BTreeMap::<&Bytes, (Table, Actions)>::new();
+        let mut tables = BTreeMap::<&Bytes, (Sides, Actions)>::new();
         for (group, shares) in call.groups.iter().zip(&shares) {
             let (start, table) = (answers.len(), self.table(request, &group.region));
             let Ok(table) = table.inspect_err(|exception| places.push(Err(exception.clone()))) else { continue };

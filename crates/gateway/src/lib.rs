@@ -29,10 +29,13 @@ pub struct Config {
     /// For reads that ask for no level of their own.
     pub reads: ReadLevel,
     pub writes: WriteLevel,
+    /// Answers gets and scans in place of the gateway's own client.
+    pub reader: Option<Client>,
 }
 
 pub struct Gateway {
     client: Client,
+    reader: Option<Client>,
     server: pb::Server,
     reads: Freshness,
     writes: WriteLevel,
@@ -41,10 +44,18 @@ pub struct Gateway {
     gate: Gate,
 }
 
+/// A table, for reads and for writes.
+#[derive(Clone)]
+struct Sides {
+    reading: Table,
+    writing: Table,
+}
+
 impl Gateway {
-    pub fn new(client: Client, Config { host, port, reads, writes }: Config) -> Arc<Self> {
+    pub fn new(client: Client, Config { host, port, reads, writes, reader }: Config) -> Arc<Self> {
         Arc::new(Self {
             client,
+            reader,
             server: pb::Server { host, port: Some(port.into()), start_code: Some(now_ms()) },
             reads: reads.into(),
             writes,
@@ -74,13 +85,15 @@ impl Gateway {
         self.client.with_timeout(request.deadline.saturating_duration_since(Instant::now()))
     }
 
-    fn table(&self, request: &Request, region: &pb::RegionRef) -> Result<Table, Exception> {
-        match meta_order(&region.name) {
-            (table, Some([]), Some(_)) => {
-                Ok(self.client_for(request).table(&String::from_utf8_lossy(table)).with_write_level(self.writes))
-            }
-            _ => Err(Class::NotServingRegion.because("the gateway shows each table as one region")),
-        }
+    fn table(&self, request: &Request, region: &pb::RegionRef) -> Result<Sides, Exception> {
+        let (name, Some([]), Some(_)) = meta_order(&region.name) else {
+            return Err(Class::NotServingRegion.because("the gateway shows each table as one region"));
+        };
+        let (name, time) = (String::from_utf8_lossy(name), request.deadline.saturating_duration_since(Instant::now()));
+        let writing = self.client.with_timeout(time).table(&name).with_write_level(self.writes);
+        let reading =
+            self.reader.as_ref().map_or_else(|| writing.clone(), |reader| reader.with_timeout(time).table(&name));
+        Ok(Sides { reading, writing })
     }
 
     /// Gives a read the gateway's level, unless it has asked for one.

@@ -51,7 +51,7 @@ impl Gateway {
             Rows::Meta(self.meta(request, scan.start(), scan.stop()).await?.scan(&scan)?.into())
         } else {
             self.set_level(&mut scan.consistency, &mut scan.attributes)?;
-            Rows::Table(Pages::new(self.table(request, region)?, scan).into())
+            Rows::Table(Pages::new(self.table(request, region)?.reading, scan).into())
         };
         Ok(Scanner { rows, terms })
     }

@@ -6,6 +6,7 @@ mod contract;
 mod embedded;
 mod events;
 mod kafka;
+mod publisher;
 mod pulsar;
 mod sites;
 mod task;
@@ -20,6 +21,7 @@ use bytes::Bytes;
 pub use embedded::{EmbeddedLog, EmbeddedOptions};
 pub use events::{Event, Events, Polled, Survey};
 pub use kafka::KafkaLog;
+pub use publisher::{Message, Publisher, publisher};
 pub use pulsar::PulsarLog;
 pub use sites::{Copies, Deployment, Sites, Voter, unless_missing};
 

@@ -38,7 +38,7 @@ struct Delete {
 }
 
 /// A map would keep only the last of two entries for one column.
-fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, String)>, D::Error> {
+pub(crate) fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, String)>, D::Error> {
     struct Pairs;
 
     impl<'de> Visitor<'de> for Pairs {
@@ -77,6 +77,21 @@ pub(crate) fn read(text: &[u8], schema: &Schema) -> Result<Mapping, String> {
         (Some(only), None) => Some(Avro::bare(only)?),
         (None, by_id) => by_id.map(Avro::by_id).transpose()?,
     };
+    let delete = |Delete { field, equals }| {
+        Ok::<_, String>((field.parse()?, equals.as_str().map_or_else(|| equals.to_string(), str::to_owned)))
+    };
+    Ok(Mapping {
+        topic: declared.topic,
+        skips_lost: declared.skip_lost,
+        avro,
+        row: declared.row.parse()?,
+        columns: columns(&declared.columns, schema)?,
+        timestamp: declared.timestamp.map(|field| crate::path::with_suffix(&field, Unit::Millis)).transpose()?,
+        delete: declared.delete.map(delete).transpose()?,
+    })
+}
+
+pub(crate) fn columns(declared: &[(String, String)], schema: &Schema) -> Result<Vec<Column>, String> {
     let mut names = BTreeSet::new();
     let column = |(name, field): &(String, String)| {
         let (family, qualifier) =
@@ -88,20 +103,9 @@ pub(crate) fn read(text: &[u8], schema: &Schema) -> Result<Mapping, String> {
         let (field, encoding) = crate::path::with_suffix(field, Encoding::Text)?;
         Ok(Column { family, qualifier: qualifier.to_owned().into(), field, encoding })
     };
-    let columns = declared.columns.iter().map(column).collect::<Result<Vec<_>, String>>()?;
+    let columns = declared.iter().map(column).collect::<Result<Vec<_>, String>>()?;
     if columns.is_empty() {
         return Err("there must be at least one column".to_owned());
     }
-    let delete = |Delete { field, equals }| {
-        Ok::<_, String>((field.parse()?, equals.as_str().map_or_else(|| equals.to_string(), str::to_owned)))
-    };
-    Ok(Mapping {
-        topic: declared.topic,
-        skips_lost: declared.skip_lost,
-        avro,
-        row: declared.row.parse()?,
-        columns,
-        timestamp: declared.timestamp.map(|field| crate::path::with_suffix(&field, Unit::Millis)).transpose()?,
-        delete: declared.delete.map(delete).transpose()?,
-    })
+    Ok(columns)
 }

@@ -2,12 +2,18 @@
 
 use std::str::FromStr;
 
+use crate::projection::{Datum, Type};
 use crate::quote;
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Encoding {
     Text,
+    /// The same, but that a sink does not take it for text.
+    Bytes,
+    /// A whole number as text, and any number.
+    Integer,
+    Number,
     /// A whole number as text, with zeros in front up to this width.
     Padded(usize),
     Long,
@@ -24,6 +30,9 @@ impl FromStr for Encoding {
     fn from_str(name: &str) -> Result<Self, String> {
         Ok(match (name, name.strip_prefix('0').map(str::parse)) {
             ("text", _) => Self::Text,
+            ("bytes", _) => Self::Bytes,
+            ("integer", _) => Self::Integer,
+            ("number", _) => Self::Number,
             ("long", _) => Self::Long,
             ("int", _) => Self::Int,
             ("short", _) => Self::Short,
@@ -33,7 +42,8 @@ impl FromStr for Encoding {
             (_, Some(Ok(width @ 1..=99))) => Self::Padded(width),
             _ => {
                 return Err(format!(
-                    "'{name}' is none of text, long, int, short, double, float, boolean and a width such as 08"
+                    "'{name}' is none of text, bytes, integer, number, long, int, short, double, float, boolean and a \
+                     width such as 08"
                 ));
             }
         })
@@ -43,7 +53,7 @@ impl FromStr for Encoding {
 impl Encoding {
     pub(crate) fn encode(self, value: &Value<'_>) -> Result<Vec<u8>, String> {
         let text = value.text()?;
-        if self == Self::Text {
+        if matches!(self, Self::Text | Self::Bytes) {
             return Ok(text.into_owned());
         }
         let text = String::from_utf8_lossy(&text);
@@ -54,7 +64,9 @@ impl Encoding {
             .map_or(&*text, |(whole, _)| whole);
         let real = |is_finite: bool| is_finite || !text.contains(|c: char| c.is_ascii_digit());
         let (encoded, wanted) = match self {
-            Self::Text => unreachable!("it has been returned"),
+            Self::Text | Self::Bytes => unreachable!("it has been returned"),
+            Self::Integer => (whole.parse().ok().map(|n: i64| n.to_string().into()), "a whole number"),
+            Self::Number => (text.parse::<f64>().ok().map(|_| text.as_bytes().into()), "a number"),
             Self::Padded(width) => {
                 let digits = whole.parse::<u128>().ok().map(|number| format!("{number:0width$}").into_bytes());
                 (
@@ -74,5 +86,52 @@ impl Encoding {
             Self::Boolean => (text.parse().ok().map(|is: bool| vec![if is { 0xFF } else { 0 }]), "true or false"),
         };
         encoded.ok_or_else(|| format!("{} is not {wanted}", quote(&text)))
+    }
+
+    pub(crate) fn kind(self) -> Type {
+        match self {
+            Self::Text => Type::Text,
+            Self::Bytes => Type::Bytes,
+            Self::Integer | Self::Padded(_) | Self::Long => Type::Long,
+            Self::Int | Self::Short => Type::Int,
+            Self::Number | Self::Double => Type::Double,
+            Self::Float => Type::Float,
+            Self::Boolean => Type::Boolean,
+        }
+    }
+
+    /// How many bytes it takes, if that is always the same.
+    pub(crate) fn width(self) -> Option<usize> {
+        match self {
+            Self::Text | Self::Bytes | Self::Integer | Self::Number => None,
+            Self::Padded(width) => Some(width),
+            Self::Long | Self::Double => Some(8),
+            Self::Int | Self::Float => Some(4),
+            Self::Short => Some(2),
+            Self::Boolean => Some(1),
+        }
+    }
+
+    pub(crate) fn decode(self, bytes: &[u8]) -> Result<Datum<'_>, String> {
+        let text = || str::from_utf8(bytes).ok();
+        let (decoded, wanted) = match self {
+            Self::Text => (text().map(Datum::Text), "text in UTF-8"),
+            Self::Bytes => (Some(Datum::Bytes(bytes)), "bytes"),
+            Self::Integer | Self::Padded(_) => {
+                (text().and_then(|text| text.trim().parse().ok()).map(Datum::Long), "a whole number as text")
+            }
+            Self::Number => (text().and_then(|text| text.trim().parse().ok()).map(Datum::Double), "a number as text"),
+            Self::Long => (bytes.try_into().ok().map(i64::from_be_bytes).map(Datum::Long), "a long, of 8 bytes"),
+            Self::Int => (bytes.try_into().ok().map(i32::from_be_bytes).map(Datum::Int), "an int, of 4 bytes"),
+            Self::Short => {
+                (bytes.try_into().ok().map(|n| Datum::Int(i16::from_be_bytes(n).into())), "a short, of 2 bytes")
+            }
+            Self::Double => (bytes.try_into().ok().map(f64::from_be_bytes).map(Datum::Double), "a double, of 8 bytes"),
+            Self::Float => (bytes.try_into().ok().map(f32::from_be_bytes).map(Datum::Float), "a float, of 4 bytes"),
+            Self::Boolean => {
+                (bytes.try_into().ok().map(|[byte]: [u8; 1]| Datum::Boolean(byte != 0)), "a boolean, of 1 byte")
+            }
+        };
+        decoded.ok_or_else(|| format!("'{}' is not {wanted}", seiwal_model::printable(bytes)))
     }
 }

@@ -1,4 +1,5 @@
-//! Turns the events of a topic into mutations, as a table's mapping declares. `docs/topics.md` gives the language.
+//! Turns the events of a topic into mutations, and rows into the typed fields of a feed's sink, as a mapping declares.
+//! `docs/topics.md` gives the language.
 //!
 //! The result depends on nothing but the event and the mapping, since every replica works it out for itself.
 
@@ -6,6 +7,7 @@ mod avro;
 mod declaration;
 mod encoding;
 mod path;
+mod projection;
 mod template;
 mod time;
 mod value;
@@ -18,6 +20,7 @@ use seiwal_model::{Edit, Mutation, Schema, Step, printable};
 use self::avro::Avro;
 use self::encoding::Encoding;
 use self::path::{Fields, Path};
+pub use self::projection::{Datum, Field, Projection, Type, as_text, deleted_columns, own, written_cells};
 use self::template::Template;
 use self::time::Unit;
 use self::value::Value;

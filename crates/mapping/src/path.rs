@@ -26,6 +26,15 @@ impl Path {
     pub(crate) fn is_in_value(&self) -> bool {
         self.root == Root::Value
     }
+
+    /// Its steps joined by underscores, which every sink and query language takes as a name.
+    pub(crate) fn flat_name(&self) -> Result<String, String> {
+        let name = self.steps.join("_");
+        let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
+        let misfit = || format!("the field {self} must be a letter followed by letters, digits, underscores and dots");
+        (self.is_in_value() && is_plain).then_some(name).ok_or_else(misfit)
+    }
 }
 
 impl FromStr for Path {

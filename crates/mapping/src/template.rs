@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use crate::encoding::Encoding;
 use crate::path::{Fields, Path, with_suffix};
+use crate::projection::Datum;
 
 #[derive(Debug)]
 enum Piece {
@@ -42,6 +43,50 @@ impl FromStr for Template {
 }
 
 impl Template {
+    /// One whose fields can be told apart in a key.
+    pub(crate) fn reversible(text: &str) -> Result<Self, String> {
+        let mut template: Self = text.parse()?;
+        template.0.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
+        for pair in template.0.windows(2) {
+            if let [Piece::Field(path, encoding), Piece::Field(..)] = pair
+                && encoding.width().is_none()
+            {
+                return Err(format!("in the row '{text}', nothing shows where the field {path} ends"));
+            }
+        }
+        Ok(template)
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&Path, Encoding)> {
+        self.0
+            .iter()
+            .filter_map(|piece| if let Piece::Field(path, encoding) = piece { Some((path, *encoding)) } else { None })
+    }
+
+    pub(crate) fn is_one_text(&self) -> bool {
+        matches!(self.0[..], [Piece::Field(_, Encoding::Text)])
+    }
+
+    /// The fields in a key. One without a width of its own ends where the text after it first occurs.
+    pub(crate) fn parse<'k>(&self, key: &'k [u8]) -> Result<Vec<Datum<'k>>, String> {
+        let (mut rest, mut values, misfit) =
+            (key, Vec::new(), || "it does not have the form of the mapping's row".to_owned());
+        for (place, piece) in self.0.iter().enumerate() {
+            match piece {
+                Piece::Text(text) => rest = rest.strip_prefix(text.as_bytes()).ok_or_else(misfit)?,
+                Piece::Field(path, encoding) => {
+                    let length = encoding.width().or_else(|| match self.0.get(place + 1) {
+                        Some(Piece::Text(text)) => rest.windows(text.len()).position(|found| found == text.as_bytes()),
+                        _ => Some(rest.len()),
+                    });
+                    let own = length.and_then(|length| rest.split_off(..length)).ok_or_else(misfit)?;
+                    values.push(encoding.decode(own).map_err(|problem| format!("the field {path}: {problem}"))?);
+                }
+            }
+        }
+        rest.is_empty().then_some(values).ok_or_else(misfit)
+    }
+
     pub(crate) fn render(&self, fields: &Fields<'_>) -> Result<Vec<u8>, String> {
         let mut row = Vec::new();
         for piece in &self.0 {

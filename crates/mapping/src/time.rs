@@ -34,6 +34,15 @@ impl FromStr for Unit {
 }
 
 impl Unit {
+    pub(crate) fn write(self, ms: i64) -> i64 {
+        match self {
+            Self::Seconds => ms / 1000,
+            Self::Millis => ms,
+            Self::Micros => ms.saturating_mul(1000),
+            Self::Nanos => ms.saturating_mul(1_000_000),
+        }
+    }
+
     /// Milliseconds since 1970.
     pub(crate) fn read(self, value: &Value<'_>) -> Result<i64, String> {
         let text = value.text()?;

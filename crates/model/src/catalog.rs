@@ -32,8 +32,15 @@ impl Catalog {
 
 impl Table {
     pub fn schema(&self) -> &Schema {
-        static NONE: Schema =
-            Schema { table: 0, version: 0, name: None, families: Vec::new(), settings: None, linkage: None };
+        static NONE: Schema = Schema {
+            table: 0,
+            version: 0,
+            name: None,
+            families: Vec::new(),
+            settings: None,
+            linkage: None,
+            feeds: Vec::new(),
+        };
         self.schema.as_ref().unwrap_or(&NONE)
     }
 

@@ -2,6 +2,7 @@
 
 mod catalog;
 pub mod envelope;
+mod feeds;
 pub mod files;
 pub mod filter;
 pub mod limits;

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use seiwal_checkpoints::Checkpoints;
+use seiwal_feeds::Sinks;
 use seiwal_log::Log;
 use seiwal_model::{Member, Shard};
 use seiwal_store::Engine;
@@ -62,6 +63,7 @@ pub struct Surroundings {
     pub log: Arc<dyn Log>,
     pub checkpoints: Option<Checkpoints>,
     pub world: Arc<dyn World>,
+    pub sinks: Sinks,
 }
 
 pub(crate) struct Context {
@@ -72,6 +74,7 @@ pub(crate) struct Context {
     /// This cluster's part of the store.
     pub(crate) checkpoints: Option<Checkpoints>,
     pub(crate) world: Arc<dyn World>,
+    pub(crate) sinks: Sinks,
     pub(crate) peers: Arc<Peers>,
     pub(crate) engine: Engine,
     /// The size of the writes that are waiting for the log or for an owner.
@@ -90,7 +93,7 @@ impl Context {
     }
 
     pub(crate) fn new(config: Config, dir: Arc<DataDir>, surroundings: Surroundings, cluster_id: &str) -> Self {
-        let Surroundings { log, checkpoints, world } = surroundings;
+        let Surroundings { log, checkpoints, world, sinks } = surroundings;
         let engine = Engine::new(config.memory_bytes);
         Self {
             checkpoints: checkpoints.map(|store| store.of_cluster(cluster_id)),
@@ -105,6 +108,7 @@ impl Context {
             dir,
             log,
             world,
+            sinks,
         }
     }
 }

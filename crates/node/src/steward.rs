@@ -35,7 +35,7 @@ impl Node {
             self.tend_stores(archive),
             self.split_when_due(),
             self.trim_logs(),
-            self.tend_links(),
+            self.do_duties(),
             self.tend_outage(),
             self.watch_copies()
         );

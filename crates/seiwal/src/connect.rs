@@ -1,10 +1,12 @@
 //! How a command reaches a running cluster.
 
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use seiwal_client::rpc::{self, Connection};
 use seiwal_client::{Class, Client, Error};
+use seiwal_model::Notes;
 use seiwal_wire::PEER_SERVICE;
 use seiwal_wire::frame::Payload;
 use tokio::net::TcpStream;
@@ -33,6 +35,12 @@ impl Connect {
     /// Calls a method of Seiwal's own service.
     pub(crate) async fn call(&self, method: &'static str, payload: Payload) -> Result<Payload> {
         self.call_within(TIMEOUT, method, payload).await
+    }
+
+    /// Prints the notes that the method replies with.
+    pub(crate) async fn tell(&self, patience: Duration, method: &'static str, call: Payload) -> Result<()> {
+        let Notes { lines } = self.call_within(patience, method, call).await?.decode()?;
+        Ok(lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}"))?)
     }
 
     pub(crate) async fn call_within(

@@ -76,8 +76,12 @@ impl Site {
             replace_after: minute,
             scanner_lease: minute,
         };
-        let surroundings =
-            Surroundings { log: Arc::new(EmbeddedLog::open(&dir.log())?), checkpoints: None, world: Arc::new(line) };
+        let surroundings = Surroundings {
+            log: Arc::new(EmbeddedLog::open(&dir.log())?),
+            checkpoints: None,
+            world: Arc::new(line),
+            sinks: crate::sinks::sink,
+        };
         let node = Node::start(config, dir, surroundings).await?;
         let server = node.clone();
         tokio::spawn(async move { server.serve(rpc, zookeeper).await });

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use futures_util::future::OptionFuture;
 use seiwal_client::{Client, ReadLevel, WriteLevel};
 use seiwal_gateway::{Config, Gateway};
 
@@ -15,6 +16,9 @@ pub(crate) struct Args {
     /// and conditions
     #[arg(long, required = true, value_name = "HOST:PORT[,HOST:PORT]")]
     connect: Vec<String>,
+    /// Answer gets and scans from this cluster instead, such as an HBase that a feed fills. Give it once for each
+    #[arg(long, value_name = "HOST:PORT[,HOST:PORT]")]
+    read_from: Vec<String>,
     /// The address to listen on [default: 127.0.0.1]
     #[arg(long, value_name = "ADDR")]
     bind: Option<IpAddr>,
@@ -72,8 +76,11 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let doors = Doors::new(args.bind, args.advertise, args.insecure, args.port, args.zookeeper_port)?.open().await?;
     let builder = Client::builder().site(args.site.as_deref().unwrap_or_default()).race(args.race);
     let builder = builder.log_credentials(args.log_token_file, args.log_ca_file);
-    let client = args.connect.iter().fold(builder, |builder, servers| builder.cluster(servers)).connect().await;
-    let config = Config { host: doors.host.clone(), port: doors.port, reads: args.reads, writes: args.writes };
+    let connect =
+        |clusters: &[String]| clusters.iter().fold(builder.clone(), |all, servers| all.cluster(servers)).connect();
+    let reader = OptionFuture::from((!args.read_from.is_empty()).then(|| connect(&args.read_from))).await.transpose();
+    let (client, reader) = (connect(&args.connect).await, reader.context("cannot use the clusters in --read-from")?);
+    let config = Config { host: doors.host.clone(), port: doors.port, reads: args.reads, writes: args.writes, reader };
     let gateway = Gateway::new(client.context("cannot use the clusters in --connect")?, config);
 
     let greeting = format!("Seiwal {} is a gateway to {}", env!("CARGO_PKG_VERSION"), args.connect.join(" and "));

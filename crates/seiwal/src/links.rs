@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use seiwal_model::steer_call::Verb;
-use seiwal_model::{Link, LinkOrder, Notes, Stamp, SteerCall, StrandedList, TableName, link};
+use seiwal_model::{Link, LinkOrder, Stamp, SteerCall, StrandedList, TableName, link};
 use seiwal_wire::frame::Payload;
 use tokio::time::sleep;
 
@@ -108,11 +108,6 @@ fn names(tables: &[String]) -> Vec<TableName> {
     tables.iter().map(|table| TableName::parse(table.trim())).collect()
 }
 
-async fn tell(connect: &Connect, patience: Duration, method: &'static str, call: Payload) -> Result<()> {
-    let Notes { lines } = connect.call_within(patience, method, call).await?.decode()?;
-    Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?)
-}
-
 pub(crate) async fn run(command: Command) -> Result<()> {
     let (verb, Target { name, table, connect }) = match command {
         Command::Add(args) => return add(args).await,
@@ -129,14 +124,14 @@ pub(crate) async fn run(command: Command) -> Result<()> {
     };
     anyhow::ensure!(!name.is_empty(), "the link's name is empty");
     let call = SteerCall { verb: verb.into(), link: name, tables: names(&table), ..SteerCall::default() };
-    tell(&connect, PATIENCE, "Steer", Payload::of(&call)).await
+    connect.tell(PATIENCE, "Steer", Payload::of(&call)).await
 }
 
 pub(crate) async fn promote(Promote { link, table, force, timeout, connect }: Promote) -> Result<()> {
     let verb = if force { Verb::ForcePromote } else { Verb::Promote };
     let call =
         SteerCall { verb: verb.into(), link: link.unwrap_or_default(), tables: names(&table), ..SteerCall::default() };
-    tell(&connect, timeout.min(Duration::from_secs(24 * 3600)), "Steer", Payload::of(&call)).await
+    connect.tell(timeout.min(Duration::from_secs(24 * 3600)), "Steer", Payload::of(&call)).await
 }
 
 async fn add(Add { name, peer, mode, table, namespace, here, no_wait, connect }: Add) -> Result<()> {
@@ -148,7 +143,7 @@ async fn add(Add { name, peer, mode, table, namespace, here, no_wait, connect }:
     let [peer, here] = [peer, here].map(|servers| servers.iter().map(|server| server.trim().to_owned()).collect());
     let link = Some(Link { name: name.clone(), mode: mode.into(), is_paused: false });
     let order = LinkOrder { link, peer, here, tables: names(&table), namespace: namespace.unwrap_or_default() };
-    tell(&connect, PATIENCE, "AddLink", Payload::of(&order)).await?;
+    connect.tell(PATIENCE, "AddLink", Payload::of(&order)).await?;
     if no_wait {
         return Ok(());
     }
@@ -168,7 +163,7 @@ async fn add(Add { name, peer, mode, table, namespace, here, no_wait, connect }:
         return Ok(());
     }
     let call = SteerCall { verb: Verb::Tell.into(), link: name, tables: order.tables, ..SteerCall::default() };
-    tell(&connect, PATIENCE, "Steer", Payload::of(&call)).await
+    connect.tell(PATIENCE, "Steer", Payload::of(&call)).await
 }
 
 async fn stranded(table: &str, connect: &Connect) -> Result<()> {

@@ -4,6 +4,8 @@ mod bridges;
 mod connect;
 mod demo;
 mod doors;
+mod feed_reports;
+mod feeds;
 mod gateway;
 mod link_reports;
 mod links;
@@ -11,16 +13,19 @@ mod migrate;
 mod serve;
 mod settings;
 mod shell;
+mod sinks;
 mod sites;
 mod status;
 mod table_log;
 mod verify;
+mod watch;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::settings::Flags;
 
@@ -59,6 +64,11 @@ enum Command {
     Promote(links::Promote),
     /// Compare a table with its replicas or with a linked cluster, while it is in use
     Verify(verify::Args),
+    /// Send a table's changes to Solr, Delta Lake, Hive, HBase or a topic
+    #[command(subcommand)]
+    Feed(feeds::Command),
+    /// Print a table's changes as they happen
+    Watch(watch::Args),
     /// Move tables here from HBase, while they are in use
     Migrate(migrate::Args),
     /// Watch two linked sites being cut apart, written to, and converging
@@ -91,8 +101,11 @@ async fn main() -> ExitCode {
     let is_terminal = std::io::stderr().is_terminal();
     let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(is_terminal).with_target(false);
     let usual = if matches!(cli.command, Command::Demo) { LevelFilter::ERROR } else { LevelFilter::INFO };
+    let level = cli.verbosity.unwrap_or(usual);
+    // The kernel tells of each step of every commit, and of errors that it also returns.
+    let targets = Targets::new().with_default(level).with_target("delta_kernel", LevelFilter::OFF);
     // A full disk under the log's output must not take the server down.
-    logger.with_max_level(cli.verbosity.unwrap_or(usual)).log_internal_errors(false).init();
+    logger.with_max_level(level).log_internal_errors(false).finish().with(targets).init();
     // Every connection and every data file stays open, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
@@ -108,6 +121,8 @@ async fn main() -> ExitCode {
         Command::Link(command) => links::run(command).await,
         Command::Promote(args) => links::promote(args).await,
         Command::Verify(args) => verify::run(args).await,
+        Command::Feed(command) => feeds::run(command).await,
+        Command::Watch(args) => watch::run(args).await,
         Command::Migrate(args) => migrate::run(args).await,
         Command::Demo => demo::run().await,
         Command::Status(args) => status::run(args).await,

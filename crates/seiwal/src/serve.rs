@@ -20,7 +20,7 @@ async fn open(settings: &Settings) -> Result<(DataDir, Surroundings)> {
         "" => Arc::new(EmbeddedLog::open(&dir.log())?),
         url => seiwal_log::connect(url, &settings.log).await?,
     };
-    Ok((dir, Surroundings { log, checkpoints, world: Arc::new(RealWorld) }))
+    Ok((dir, Surroundings { log, checkpoints, world: Arc::new(RealWorld), sinks: crate::sinks::sink }))
 }
 
 pub(crate) async fn serve(flags: Flags) -> Result<()> {

@@ -12,7 +12,7 @@ use seiwal_wire::frame::Payload;
 use serde::Serialize;
 
 use crate::connect::Connect;
-use crate::link_reports;
+use crate::{feed_reports, link_reports};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,6 +31,7 @@ struct Cluster {
     nodes: Vec<Node>,
     shards: Vec<Shard>,
     links: Vec<link_reports::Report>,
+    feeds: Vec<feed_reports::Report>,
 }
 
 #[derive(Serialize)]
@@ -83,6 +84,7 @@ struct Replica {
 pub(crate) async fn run(args: Args) -> Result<()> {
     let mut cluster = describe(&args.connect.call("Status", Payload::default()).await?.decode()?);
     cluster.links = link_reports::reports(&args.connect).await?;
+    cluster.feeds = feed_reports::reports(&args.connect).await?;
     let text = if args.json { serde_json::to_string_pretty(&cluster)? } else { render(&cluster) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -160,7 +162,14 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
         }
     });
     let lost_site = catalog.outage.as_ref().map(|outage| outage.site.clone());
-    Cluster { shards: shards.collect(), lost_site, id: catalog.cluster_id.clone(), nodes, links: Vec::new() }
+    Cluster {
+        shards: shards.collect(),
+        lost_site,
+        id: catalog.cluster_id.clone(),
+        nodes,
+        links: Vec::new(),
+        feeds: Vec::new(),
+    }
 }
 
 fn render(cluster: &Cluster) -> String {
@@ -196,6 +205,7 @@ fn render(cluster: &Cluster) -> String {
         .into_iter()
         .chain(placed)
         .chain(links)
+        .chain((!cluster.feeds.is_empty()).then(|| feed_reports::render(&cluster.feeds)))
         .chain(outage)
         .chain(faults)
         .chain(rejects)

@@ -15,6 +15,8 @@ pub(crate) const OUTCOME: u8 = b'o';
 pub(crate) const REJECT: u8 = b'x';
 pub(crate) const STRANDED: u8 = b'm';
 pub(crate) const FEED: u8 = b'q';
+pub(crate) const CURSOR: u8 = b'p';
+const REFUSED: u8 = b'j';
 const FRAGMENT: u8 = b'f';
 const RESUME: u8 = b'r';
 
@@ -104,6 +106,14 @@ pub(crate) fn resume(source: &[u8]) -> Vec<u8> {
 
 pub(crate) fn numbered(kind: u8, number: u64) -> Vec<u8> {
     [&[kind][..], &number.to_be_bytes()].concat()
+}
+
+pub(crate) fn refused(feed: u64, row: &[u8]) -> Vec<u8> {
+    [&numbered(REFUSED, feed)[..], &[0], row].concat()
+}
+
+pub(crate) fn beyond_refused(feed: u64) -> Vec<u8> {
+    [&numbered(REFUSED, feed)[..], &[1]].concat()
 }
 
 pub(crate) fn fragment(id: u64, index: u32) -> Vec<u8> {

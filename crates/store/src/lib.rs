@@ -10,11 +10,13 @@
 //! - [`tidy`] rewrites busy heads, and spreads a large row over one key per column;
 //! - [`sweep`] removes what has expired, during compaction.
 //!
-//! In a linked table other clusters' entries arrive late, so all three stop at the *stable stamp*. The shard's own
-//! changes wait in its [`feed`] until every partner has them.
+//! In a linked table other clusters' entries arrive late, so all three stop at the *stable stamp*. Changes wait
+//! in the shard's [`feed`] until every partner and every sink has them.
 
 mod apply;
 mod archive;
+mod changes;
+mod cursors;
 mod deltas;
 mod engine;
 mod export;
@@ -35,7 +37,7 @@ mod tidy;
 pub use apply::{Applied, Applier, Arrival, Delivery, Effect, MOST_LEAD_MS};
 pub use engine::Engine;
 pub use export::Export;
-pub use feed::Feed;
+pub use feed::Written;
 pub use read::Tier;
 pub use scan::Scanner;
 use seiwal_model::{envelope, query};
@@ -57,6 +59,8 @@ pub enum Error {
     Damaged(String),
     #[error("the rows can no longer be read as of that stamp")]
     Folded,
+    #[error("the changes are no longer kept: the feed was removed, or the watcher fell behind")]
+    Unkept,
     /// A log record may hold acknowledged writes but cannot be read, so the shard must not go past it.
     #[error("the log record at position {position} cannot be read: {cause}")]
     UnreadableRecord { position: u128, cause: envelope::Error },

@@ -98,6 +98,26 @@ impl HBase {
         found.context("no region server has that port")?.0.kill()
     }
 
+    /// Sends SIGKILL to the master and to every region server. HDFS and ZooKeeper go on.
+    pub fn kill(&mut self) -> Result<()> {
+        self.daemons().try_for_each(Server::kill)
+    }
+
+    /// Undoes [`kill`](Self::kill).
+    pub fn restart(&mut self) -> Result<()> {
+        self.daemons().try_for_each(Server::respawn)?;
+        self.master.await_logged(START_TIMEOUT, "Master has completed initialization")
+    }
+
+    fn daemons(&mut self) -> impl Iterator<Item = &mut Server> {
+        self.region_servers.iter_mut().map(|(server, _)| server).chain([&mut self.master])
+    }
+
+    /// The RPC addresses of all region servers, separated by commas.
+    pub fn servers(&self) -> String {
+        self.region_servers.iter().map(|(_, address)| address.to_string()).collect::<Vec<_>>().join(",")
+    }
+
     /// The value for `hbase.zookeeper.quorum`, as `host:port`.
     pub fn quorum(&self) -> String {
         self.ports.zookeeper.to_string()

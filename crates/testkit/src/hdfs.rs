@@ -53,6 +53,13 @@ impl Hdfs {
         Ok(Self { servers: [data_node, name_node], address, _home: home })
     }
 
+    /// Sends SIGKILL to both processes, and starts them again on their data.
+    pub fn crash(&mut self) -> Result<()> {
+        self.servers.iter_mut().try_for_each(Server::kill)?;
+        self.servers.iter_mut().try_for_each(Server::respawn)?;
+        self.servers[0].await_logged(START_TIMEOUT, "Successfully sent block report")
+    }
+
     /// `hdfs://HOST:PORT`, to which a path may be added.
     pub fn url(&self) -> String {
         format!("hdfs://{}", self.address)

@@ -25,6 +25,8 @@ mod python;
 mod releases;
 mod s3;
 mod seiwal;
+mod solr;
+mod spark;
 mod tools;
 mod usage;
 
@@ -44,5 +46,7 @@ pub use python::Python;
 pub use releases::{OTHER_RELEASES, Release};
 pub use s3::S3;
 pub use seiwal::{Seiwal, SeiwalOptions};
+pub use solr::Solr;
+pub use spark::spark_sql;
 pub use tools::{GatewayKind, StockGateway, Tools};
 pub use usage::Usage;

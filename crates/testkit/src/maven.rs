@@ -18,6 +18,8 @@ pub(crate) const HBASE: Artifacts = Artifacts { name: "hbase", pom: include_str!
 pub(crate) const TOOLS: Artifacts = Artifacts { name: "tools", pom: include_str!("../peers/tools.pom.xml") };
 pub(crate) const KAFKA: Artifacts = Artifacts { name: "kafka", pom: include_str!("../peers/kafka.pom.xml") };
 pub(crate) const PULSAR: Artifacts = Artifacts { name: "pulsar", pom: include_str!("../peers/pulsar.pom.xml") };
+pub(crate) const SOLR: Artifacts = Artifacts { name: "solr", pom: include_str!("../peers/solr.pom.xml") };
+pub(crate) const SPARK: Artifacts = Artifacts { name: "spark", pom: include_str!("../peers/spark.pom.xml") };
 
 impl Artifacts {
     /// The class path of these artifacts and their dependencies, resolved on first use.

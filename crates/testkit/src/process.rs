@@ -32,13 +32,13 @@ pub(crate) fn die_with_spawner(command: &mut Command) {
 }
 
 /// Spawns from a thread that lasts as long as this process, so that a server survives the thread that asked for it.
-fn spawn_tied(mut command: Command) -> io::Result<Child> {
-    type Request = (Command, mpsc::Sender<io::Result<Child>>);
+fn spawn_tied(mut command: Command) -> io::Result<(Child, Command)> {
+    type Request = (Command, mpsc::Sender<io::Result<(Child, Command)>>);
     static SPAWNER: LazyLock<mpsc::Sender<Request>> = LazyLock::new(|| {
         let (sender, requests) = mpsc::channel::<Request>();
         thread::spawn(move || {
             for (mut command, reply) in requests {
-                reply.send(command.spawn()).expect("the caller waits for its child");
+                reply.send(command.spawn().map(|child| (child, command))).expect("the caller waits for its child");
             }
         });
         sender
@@ -104,6 +104,8 @@ pub(crate) struct Server {
     pub(crate) name: String,
     pub(crate) logs: Logs,
     child: Child,
+    command: Command,
+    dir: PathBuf,
 }
 
 impl Server {
@@ -113,8 +115,8 @@ impl Server {
         let (stderr, stderr_file) = Log::append(dir.join(format!("{name}.log")))?;
         command.stdin(Stdio::null()).stdout(stdout_file).stderr(stderr_file);
         let program = command.get_program().display().to_string();
-        let child = spawn_tied(command).with_context(|| format!("cannot run {program}"))?;
-        Ok(Self { name: name.to_owned(), logs: Logs { stdout, stderr }, child })
+        let (child, command) = spawn_tied(command).with_context(|| format!("cannot run {program}"))?;
+        Ok(Self { name: name.to_owned(), logs: Logs { stdout, stderr }, child, command, dir: dir.to_owned() })
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -164,6 +166,16 @@ impl Server {
         self.signal(Signal::KILL)?;
         self.child.wait()?;
         Ok(())
+    }
+
+    /// Runs its command again, after it has ended.
+    pub(crate) fn respawn(&mut self) -> Result<()> {
+        *self = Self::spawn(&self.name, &self.dir, std::mem::replace(&mut self.command, Command::new("")))?;
+        Ok(())
+    }
+
+    pub(crate) fn crash(&mut self) -> Result<()> {
+        self.kill().and_then(|()| self.respawn())
     }
 
     /// Sends SIGTERM and waits for exit status 0.

@@ -23,7 +23,7 @@ const SECRET: &str = "test-secret";
 /// A running S3 server with one empty bucket. It refuses requests that are not signed with [`S3::variables`].
 #[derive(Debug)]
 pub struct S3 {
-    _server: Server,
+    server: Server,
     endpoint: SocketAddrV4,
     _ports: Vec<Reserved<SocketAddrV4>>,
     _dir: TempDir,
@@ -65,7 +65,14 @@ impl S3 {
             server
                 .await_ready(START_TIMEOUT, |_| http(address, &request).is_ok_and(|text| text.contains(&expected)))?;
         }
-        Ok(Self { _server: server, endpoint, _ports: ports, _dir: dir })
+        Ok(Self { server, endpoint, _ports: ports, _dir: dir })
+    }
+
+    /// Sends SIGKILL, and starts it again on its data.
+    pub fn crash(&mut self) -> Result<()> {
+        self.server.crash()?;
+        let request = format!("GET /{BUCKET}");
+        self.server.await_ready(START_TIMEOUT, |_| http(self.endpoint, &request).is_ok_and(|text| text.contains("403")))
     }
 
     /// `s3://BUCKET`, to which a prefix may be added.

@@ -5,6 +5,7 @@ mod batch;
 mod events;
 mod ffi;
 mod logging;
+mod publisher;
 mod reading;
 mod requests;
 mod settings;
@@ -23,6 +24,7 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 
 use self::admin::{ATTEMPT, Admin};
 use self::ffi::{Failure, Producer, ProducerTopic};
+pub(crate) use self::publisher::KafkaPublisher;
 use self::reading::Readers;
 use self::sites::Racks;
 use self::topic::Topic;

@@ -58,6 +58,21 @@ pub(super) fn admin() -> ClientConfig {
     config
 }
 
+/// For a topic that is not a log of ours.
+pub(super) fn publisher(brokers: &str) -> ClientConfig {
+    let settings = [
+        ("enable.idempotence", "true"),
+        ("allow.auto.create.topics", "true"),
+        ("partitioner", "murmur2_random"),
+        ("compression.type", "lz4"),
+        ("linger.ms", "2"),
+        ("message.timeout.ms", &(2 * PATIENCE).as_millis().to_string()),
+        ("queue.buffering.max.messages", "0"),
+        ("log_level", "0"),
+    ];
+    client(brokers, &settings)
+}
+
 pub(super) fn producer(brokers: &str) -> ClientConfig {
     let settings = [
         ("acks", "all"),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
@@ -58,10 +58,9 @@ impl Access {
             (None, true) => rustls_native_certs::load_native_certs().certs,
             (None, false) => Vec::new(),
         });
-        #[allow(deprecated, reason = "the other provider needs a long C build")]
-        let tls = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()
-            .expect("ring supports them");
+            .expect("the provider supports them");
         let tls = Arc::new(tls.with_root_certificates(roots).with_no_client_auth());
         Ok(Self { address, tls, token_file: options.token_file.clone() })
     }

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use bytes::Bytes;
 use tokio::sync::Mutex;
 
-use super::brokers::Use;
+use super::brokers::{Brokers, Use};
 use super::connection::Member;
 use super::frame::{self, Body, pb};
 use super::topic::Topic;
@@ -25,7 +25,7 @@ impl Producer {
             let member = self.attach(topic).await?;
             let mut attempt = Attempt { producer: self, member: &member, has_succeeded: false };
             was_sent.store(true, Ordering::Relaxed);
-            let position = publish(&member, record.clone()).await?;
+            let position = publish(&member, None, record.clone()).await?;
             attempt.has_succeeded = true;
             Ok(position)
         };
@@ -63,25 +63,24 @@ impl Drop for Attempt<'_> {
     }
 }
 
+pub(super) async fn join(brokers: &Brokers, topic: &str) -> Result<Member, Error> {
+    let open = |producer, request| Body::OpenProducer(pb::OpenProducer { topic: topic.to_owned(), producer, request });
+    Member::join(brokers.owner(topic, Use::Writing).await?, open, Body::CloseProducer).await
+}
+
 async fn open(topic: &Topic) -> Result<Member, Error> {
-    let joined = async {
-        let connection = topic.cluster.brokers.owner(&topic.name.url, Use::Writing).await?;
-        let open = |producer, request| {
-            Body::OpenProducer(pb::OpenProducer { topic: topic.name.url.clone(), producer, request })
-        };
-        Member::join(connection, open, Body::CloseProducer).await
-    };
+    let joined = join(&topic.cluster.brokers, &topic.name.url).await;
     // Afterwards, since a topic that is deleted from then on closes the producer.
-    let joined = joined.await;
     topic.look().await.and(joined)
 }
 
-async fn publish(member: &Member, record: Bytes) -> Result<Position, Error> {
+pub(super) async fn publish(member: &Member, key: Option<String>, record: Bytes) -> Result<Position, Error> {
     let sequence = member.connection.new_id();
     let label = pb::Label {
         producer_name: "seiwal".to_owned(),
         sequence,
         published_ms: UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64),
+        key,
         plain_size: Some(record.len() as u32),
         batched: None,
     };

@@ -117,7 +117,7 @@ impl Node {
     }
 
     /// Gives new tables the links of their namespace.
-    pub(super) async fn link_namespaces(self: &Arc<Self>) {
+    pub(crate) async fn link_namespaces(self: &Arc<Self>) {
         let mut complaints = Complaints::default();
         loop {
             let mut result = Ok(());

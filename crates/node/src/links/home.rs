@@ -18,7 +18,7 @@ use crate::fault::Complaints;
 use crate::{Fault, Node};
 
 impl Node {
-    pub(super) async fn preside(self: &Arc<Self>, name: &TableName) {
+    pub(crate) async fn preside(self: &Arc<Self>, name: &TableName) {
         let mut complaints = Complaints::default();
         while let Some(linkage) = self.linkage_of(name).ok().filter(Linkage::is_home) {
             let result = self.take_step(name, &linkage).await.map_err(Fault::from);

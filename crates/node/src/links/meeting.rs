@@ -21,7 +21,7 @@ const JOIN_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Node {
     /// Meets a partner now and then, and at once after a change.
-    pub(super) async fn court(self: &Arc<Self>, name: &TableName, id: u32) {
+    pub(crate) async fn court(self: &Arc<Self>, name: &TableName, id: u32) {
         let mut complaints = Complaints::default();
         while let Some(linkage) = self.linkage_of(name).ok().filter(|linkage| linkage.partner(id).id == id) {
             let result = async {

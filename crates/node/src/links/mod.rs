@@ -17,37 +17,21 @@ mod standing;
 mod steering;
 mod verify;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use seiwal_cluster::catalog;
 use seiwal_model::change::Action;
 use seiwal_model::refusal::Kind;
 use seiwal_model::{Linkage, Relink, Rows, Schema, TableName};
 use seiwal_wire::Exception;
-use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
 pub(crate) use self::line::Lines;
 use crate::Node;
+use crate::duties::ROUND;
 use crate::fault::refused;
 use crate::routes::Placement;
 use crate::shard::not_owner;
-
-const ROUND: Duration = Duration::from_millis(100);
-
-/// A task that runs for as long as it is wanted.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Duty {
-    /// By shard, and the version of its schema.
-    Ship(u64, u64),
-    /// By table and partner.
-    Court(String, u32),
-    Preside(String),
-    LinkNamespaces,
-}
 
 fn not_linked(name: &TableName) -> Exception {
     Exception::invalid(format!("table {name} is not linked"))
@@ -59,49 +43,7 @@ fn at_home<T>(edit: impl Fn(&mut Linkage) -> Result<T, String>) -> impl Fn(&mut 
 }
 
 impl Node {
-    pub(crate) async fn tend_links(self: &Arc<Self>) {
-        let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<Duty, AbortHandle>::new());
-        loop {
-            sleep(ROUND).await;
-            while tasks.try_join_next().is_some() {}
-            let mut stale = std::mem::take(&mut running);
-            for duty in self.duties() {
-                let task = stale.remove(&duty).filter(|task| !task.is_finished());
-                let task = task.unwrap_or_else(|| tasks.spawn(self.clone().perform(duty.clone())));
-                running.insert(duty, task);
-            }
-            stale.values().for_each(AbortHandle::abort);
-        }
-    }
-
-    fn duties(&self) -> Vec<Duty> {
-        let (routes, is_chief, mut duties) = (self.routes.load(), self.context.peers.is_chief(), Vec::new());
-        for (name, table) in &routes.catalog.tables {
-            let Some(linkage) = &table.schema().linkage else { continue };
-            let owned = routes.placements_of(table).filter(|placement| placement.owned().is_some());
-            duties.extend(owned.map(|placement| Duty::Ship(placement.entry.id, placement.schema.version)));
-            if is_chief {
-                let courted = linkage.others().filter(|partner| partner.is_member() || linkage.is_home());
-                duties.extend(courted.map(|partner| Duty::Court(name.clone(), partner.id)));
-                duties.extend(linkage.is_home().then(|| Duty::Preside(name.clone())));
-            }
-        }
-        duties.extend((is_chief && !routes.catalog.namespace_links.is_empty()).then_some(Duty::LinkNamespaces));
-        duties
-    }
-
-    fn perform(self: Arc<Self>, duty: Duty) -> BoxFuture<'static, ()> {
-        Box::pin(async move {
-            match duty {
-                Duty::Ship(shard, _) => drop(self.ship(shard).await),
-                Duty::Court(table, partner) => self.court(&TableName::parse(&table), partner).await,
-                Duty::Preside(table) => self.preside(&TableName::parse(&table)).await,
-                Duty::LinkNamespaces => self.link_namespaces().await,
-            }
-        })
-    }
-
-    fn schema_of(&self, name: &TableName) -> Result<Schema, Exception> {
+    pub(crate) fn schema_of(&self, name: &TableName) -> Result<Schema, Exception> {
         Ok(catalog::table(&self.routes.load().catalog, name).map_err(refused)?.schema().clone())
     }
 
@@ -121,7 +63,7 @@ impl Node {
     }
 
     /// Has `edit` change the table's schema, again if another change came first.
-    async fn relink<T>(
+    pub(crate) async fn relink<T>(
         self: &Arc<Self>,
         name: &TableName,
         edit: impl Fn(&mut Schema) -> Result<T, String>,

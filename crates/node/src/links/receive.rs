@@ -84,7 +84,7 @@ impl Node {
         }
     }
 
-    pub(super) async fn run_errand(
+    pub(crate) async fn run_errand(
         &self,
         placement: &Placement,
         errand: Errand,

@@ -50,7 +50,7 @@ struct Shipper<'s> {
 
 impl Node {
     /// Runs under the linkage that the catalog has now, until the future is dropped.
-    pub(super) async fn ship(self: &Arc<Self>, id: u64) -> Result<(), Exception> {
+    pub(crate) async fn ship(self: &Arc<Self>, id: u64) -> Result<(), Exception> {
         let placement = self.routes.load().placement(id)?.clone();
         let (Some(shard), Some(linkage)) = (placement.owned(), &placement.schema.linkage) else { return Ok(()) };
         shard.align(Instant::now() + BRIEF).await?;
@@ -218,15 +218,16 @@ impl Shipper<'_> {
     /// Sends the feed after the stamp `sent`. Returns if a shipment has overtaken another, and left a hole.
     async fn stream(&self, line: &Line, mut sent: u64) -> Result<(), Exception> {
         let (mut flight, mut sent_at, mut is_behind) = (Flight::new(line, &self.name), None, true);
+        let mut feeds_due = Instant::now();
         loop {
             let (advanced, mut due) =
                 (self.shard.advanced.notified(), sent_at.map_or_else(Instant::now, |at| at + SPACING));
             let is_early = !is_behind && Instant::now() < due;
             if flight.has_room() && !is_early {
-                let read = || self.store.feed(sent, &self.rows, SHIPMENT_BYTES);
+                let read = || self.store.written(sent, &self.rows, SHIPMENT_BYTES);
                 let feed = if is_behind { briefly(read) } else { read() }.map_err(Fault::from)?;
                 self.check(Some(&feed.link))?;
-                if sent < feed.link.trimmed {
+                if sent < feed.trimmed {
                     return Err(Exception::invalid(
                         "it has lost changes that it had taken; evict it to have it seeded anew",
                     ));
@@ -240,7 +241,11 @@ impl Shipper<'_> {
                     let others =
                         others.map(|other| self.shard.lag(&feed.link, other.id).delivered.unwrap_or_default().stamp);
                     let progress = Progress::level(feed.to, others.fold(feed.to, u64::min));
-                    let shipment = self.shipment(Kind::Changes, [(self.linkage.me, progress)].into());
+                    let mut shipment = self.shipment(Kind::Changes, [(self.linkage.me, progress)].into());
+                    if self.linkage.is_home() && feeds_due <= Instant::now() {
+                        shipment.feeds = self.store.feed_positions().map_err(Fault::from)?;
+                        feeds_due = Instant::now() + BUSY_PERIOD;
+                    }
                     flight.send(&Shipment { after: sent, changes: feed.changes, ..shipment }, feed.to)?;
                     (sent, sent_at) = (sent.max(feed.to), Some(Instant::now()));
                     due = Instant::now() + if is_behind { Duration::ZERO } else { period };

@@ -2,6 +2,7 @@
 
 mod admin;
 mod chain;
+mod feeds;
 mod get;
 mod links;
 mod loads;
@@ -22,6 +23,7 @@ use seiwal_wire::pb;
 
 pub(crate) use self::scan::Open;
 use self::source::Detours;
+pub(crate) use self::source::{marks_abroad, position_in};
 use crate::Node;
 
 struct Call<'n> {

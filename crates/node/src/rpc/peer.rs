@@ -38,7 +38,7 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             Payload::of(&pb::Empty {})
         }
         b"Status" => Payload::of(&status(node)),
-        _ => return super::links::answer(call).await,
+        _ => return super::feeds::answer(call).await,
     })
 }
 

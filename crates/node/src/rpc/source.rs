@@ -88,7 +88,7 @@ impl Call<'_> {
 ///
 /// A write in any other partition was to other rows, or to a shard that this one started from, provided that the
 /// catalog here knows of that partition. Otherwise it may have been to a child of this one.
-fn position_in(placement: &Placement, token: &Token) -> Result<Option<u128>, Exception> {
+pub(crate) fn position_in(placement: &Placement, token: &Token) -> Result<Option<u128>, Exception> {
     let marks = token.marks.iter().filter(|mark| mark.origin == placement.context.cluster_id);
     if marks.clone().any(|mark| mark.version > placement.version) {
         return Err(Class::NotServingRegion.because("this node's catalog is behind the token"));
@@ -100,7 +100,7 @@ fn position_in(placement: &Placement, token: &Token) -> Result<Option<u128>, Exc
 }
 
 /// Fails if the token has no mark of this cluster, nor of one whose writes to the table come here.
-fn marks_abroad(placement: &Placement, mut token: Token) -> Result<Vec<Mark>, Exception> {
+pub(crate) fn marks_abroad(placement: &Placement, mut token: Token) -> Result<Vec<Mark>, Exception> {
     let (own, linkage) = (&placement.context.cluster_id, placement.schema.linkage.as_ref());
     let is_heard =
         |mark: &Mark| linkage.into_iter().flat_map(Linkage::origins).any(|partner| partner.cluster == mark.origin);

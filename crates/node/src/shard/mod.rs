@@ -2,6 +2,7 @@
 //! [`owner`]; reads go straight to the store.
 
 mod checkpoint;
+mod fed;
 mod group;
 mod lease;
 mod life;
@@ -114,6 +115,8 @@ pub(crate) struct Shard {
     pub(crate) proof: Proof,
     /// What this process has found in shipping to each partner, by group and partner.
     pub(crate) lags: Mutex<BTreeMap<(u64, u32), Lag>>,
+    /// Why the feeds that this node runs are stuck, if this is their table's first shard.
+    pub(crate) feed_faults: Mutex<BTreeMap<u64, String>>,
     load: Mutex<Load>,
     compaction_wanted: Notify,
     is_compacting: AtomicBool,
@@ -142,6 +145,7 @@ impl Shard {
             awaited: Mutex::default(),
             proof: Proof::default(),
             lags: Mutex::default(),
+            feed_faults: Mutex::default(),
             load: Mutex::default(),
             compaction_wanted: Notify::new(),
             is_compacting: AtomicBool::default(),

@@ -210,6 +210,9 @@ impl Shard {
             }
             Order::Digest(call) => reply.digests = Some(self.digests(call, deadline).await?),
             Order::Export(call) => reply.changes = self.rows_as_of(call).await?,
+            Order::Changes(call) => reply.fed = Some(self.changes(call, deadline).await?),
+            Order::AwaitChanges(call) => self.await_changes(&call, deadline).await?,
+            Order::Feed(call) => reply.feed = Some(self.feed_standing(call, deadline).await?),
             Order::Head(_) => reply.head = self.head(deadline).await?,
             Order::Resume(source) => {
                 self.head(deadline).await?;

@@ -4,6 +4,7 @@ mod bad_input;
 mod client;
 mod cluster;
 mod crashes;
+mod feeds;
 mod full_disk;
 mod gateway;
 mod leadership;

@@ -22,14 +22,26 @@ pub(super) struct Drafted<'a> {
     pub(super) repair: Option<(Stamp, Vec<Entry<'a>>)>,
 }
 
+fn change(family: u32, row: &[u8], entries: &[Entry<'_>]) -> Option<RowChange> {
+    let last = entries.iter().map(|entry| entry.stamp).max()?;
+    let mut packed = Packed { last, whole: last, entries: entries.to_vec(), ..Packed::default() };
+    packed.sort();
+    Some(RowChange {
+        row: Bytes::copy_from_slice(row),
+        family,
+        entries: packed.encode().into(),
+        ..RowChange::default()
+    })
+}
+
 impl Drafted<'_> {
     /// Its own entries, for the change feed.
     pub(super) fn change(&self, family: u32, row: &[u8], term: u32) -> Option<RowChange> {
-        let last = self.own.last()?.stamp;
-        let mut packed = Packed { last, whole: last, entries: self.own.clone(), ..Packed::default() };
-        packed.sort();
-        let (row, entries) = (Bytes::copy_from_slice(row), packed.encode().into());
-        Some(RowChange { row, family, entries, term, is_conditional: self.is_conditional })
+        Some(RowChange { term, is_conditional: self.is_conditional, ..change(family, row, &self.own)? })
+    }
+
+    pub(super) fn import(&self, family: u32, row: &[u8]) -> Option<RowChange> {
+        change(family, row, &self.imported)
     }
 
     pub(super) fn write(

@@ -53,8 +53,9 @@ impl Applier {
                 _ => {}
             }
         }
-        let (arena, time) = (bumpalo::Bump::new(), Stamp(staged.state.time).next(clock_ms));
-        let mut draft = Draft::new(&self.store.db, &layout, &arena, time, clock_ms);
+        let arena = bumpalo::Bump::new();
+        let mut draft = Draft::new(&self.store.db, &layout, &arena, &staged.state, clock_ms);
+        draft.advance(Stamp::default());
         for (rank, mutation) in &mutations {
             draft.rank = *rank;
             draft.apply(mutation, false)?;

@@ -7,17 +7,15 @@ use seiwal_model::shipment::Kind;
 use seiwal_model::{Landing, LinkState, Linkage, Outcome, Progress, RowChange, Rows, Shipment, Stamp, Stranded};
 
 use super::draft::Draft;
-use super::{Staged, rejects};
+use super::{Staged, feeds, rejects};
 use crate::layout::Layout;
 use crate::packed::Packed;
-use crate::{Error, feed, keys};
+use crate::{Error, keys};
 
 /// Makes the state follow the linkage of a schema that is being applied.
 pub(super) fn follow(staged: &mut Staged, linkage: Option<&Linkage>) {
-    let Staged { state, batch, .. } = staged;
-    if state.link.take_if(|link| linkage.is_none_or(|linkage| linkage.group != link.group)).is_some() {
-        batch.delete_range([keys::FEED], [keys::FEED + 1]);
-    }
+    let state = &mut staged.state;
+    state.link.take_if(|link| linkage.is_none_or(|linkage| linkage.group != link.group));
     let Some(linkage) = linkage else { return };
     let newest_rules = linkage.rules.iter().map(|change| Stamp(change.since)).max().unwrap_or_default();
     state.time = Stamp(state.time).of_origin(linkage.me).past(newest_rules).0;
@@ -30,14 +28,6 @@ pub(super) fn follow(staged: &mut Staged, linkage: Option<&Linkage>) {
     (link.version, link.altered) = (linkage.version, state.time);
     link.heard.retain(|&origin, _| linkage.hears(origin));
     link.cursors.retain(|&id, _| linkage.receivers().any(|partner| partner.id == id));
-    trim_feed(staged, linkage);
-}
-
-fn trim_feed(Staged { state, batch, .. }: &mut Staged, linkage: &Linkage) {
-    let link = state.link.get_or_insert_default();
-    let cursors = linkage.receivers().map(|partner| link.cursors.get(&partner.id).map_or(0, |cursor| cursor.stamp));
-    let passed = cursors.min().unwrap_or(state.time);
-    feed::trim(batch, link, passed);
 }
 
 /// Moves the stable stamp as far as the record that has been staged allows.
@@ -77,7 +67,12 @@ pub(super) fn run<'a>(
                 (cursor.stamp, cursor.shape) =
                     (cursor.stamp.max(new.stamp.min(draft.time.0)), cursor.shape.max(new.shape));
             }
-            trim_feed(staged, linkage);
+            feeds::trim(staged, Some(linkage));
+        }
+        Errand::Feed(errand) => {
+            if !feeds::run(staged, draft, errand, rows) {
+                return Ok(refused("the table has no such feed"));
+            }
         }
         Errand::Shipment(shipment) => return land(staged, draft, shipment, rows),
     }
@@ -125,6 +120,9 @@ fn land<'a>(staged: &mut Staged, draft: &mut Draft<'a>, shipment: &'a Shipment, 
         return Ok(Outcome::default());
     }
 
+    if let Some(linkage) = linkage.filter(|linkage| linkage.home == shipment.sender && !shipment.feeds.is_empty()) {
+        feeds::hear(draft.db, staged, linkage, &shipment.feeds, &rows, own)?;
+    }
     let (Some(linkage), Some(link)) = (linkage, &mut staged.state.link) else { return Ok(refused("it is not linked")) };
     let (is_seed, gap) = (shipment.kind() == Kind::Seed, link.unseeded(&rows));
     let least_heard = |link: &LinkState| shipment.progress.keys().map(|&origin| link.progress(origin, &rows).0).min();

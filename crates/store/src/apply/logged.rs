@@ -2,7 +2,7 @@
 //! is listed.
 
 use seiwal_model::outcome::Verdict;
-use seiwal_model::{Batch, Stamp, printable};
+use seiwal_model::{Batch, printable};
 
 use super::draft::Draft;
 use super::{Applier, Arrival, Effect, Staged, check_table};
@@ -30,7 +30,7 @@ impl Applier {
         };
         let clock_ms = if clock_ms == 0 { cap } else { clock_ms.min(cap) };
         let (arena, rows, partition_rows) = (bumpalo::Bump::new(), self.shard.rows(), self.shard.partition_rows());
-        let mut draft = Draft::new(&self.store.db, &layout, &arena, Stamp(staged.state.time), clock_ms);
+        let mut draft = Draft::new(&self.store.db, &layout, &arena, &staged.state, clock_ms);
         let mut count = 0;
         for mutation in &batch.mutations {
             // The numbers of other shards' rows are noted too, so that a writer leaves no gaps.

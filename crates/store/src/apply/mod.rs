@@ -4,6 +4,7 @@
 
 mod draft;
 mod drafted;
+mod feeds;
 mod fragments;
 mod ingest;
 mod links;
@@ -22,6 +23,7 @@ use seiwal_model::{Batch, Cursor, Ingest, Outcome, Record, Schema, Shard, ShardS
 
 use self::draft::Draft;
 pub(crate) use self::draft::has_lapsed;
+pub(crate) use self::feeds::WATCH;
 pub use self::ingest::Delivery;
 pub use self::logged::MOST_LEAD_MS;
 use self::writers::{Touched, Writers};
@@ -166,11 +168,20 @@ impl Applier {
         if self.shard.start != parent.start {
             staged.forget_lists();
         }
-        let ShardState { cursor, time, set_aside, topic, offsets, stable, link, .. } =
+        let ShardState { cursor, time, set_aside, topic, offsets, stable, link, feed, .. } =
             std::mem::take(&mut staged.state);
         // Only a replica that started empty has no shard time.
-        staged.state =
-            ShardState { cursor, time: time.max(1), set_aside, topic, offsets, stable, link, ..ShardState::default() };
+        staged.state = ShardState {
+            cursor,
+            time: time.max(1),
+            set_aside,
+            topic,
+            offsets,
+            stable,
+            link,
+            feed,
+            ..ShardState::default()
+        };
         self.store.delete_outside(&self.shard.rows(), &mut staged.batch)?;
         self.commit(staged)?;
         self.store.flush()
@@ -262,6 +273,7 @@ impl Applier {
                 let since = Stamp(staged.state.time).next(clock_ms);
                 (staged.layout, staged.state.time) = (Some(layout.altered(schema, since)?), since.0);
                 links::follow(staged, schema.linkage.as_ref());
+                feeds::follow(staged, schema);
             }
         }
         Ok(())
@@ -273,7 +285,7 @@ impl Applier {
             return Ok(Effect::SetAside(reason));
         }
         let arena = bumpalo::Bump::new();
-        let mut draft = Draft::new(&self.store.db, &layout, &arena, Stamp(staged.state.time), clock_ms);
+        let mut draft = Draft::new(&self.store.db, &layout, &arena, &staged.state, clock_ms);
         draft.is_fenced = true;
         let mut applied = Vec::with_capacity(batch.mutations.len());
         for mutation in &batch.mutations {
@@ -294,6 +306,7 @@ impl Applier {
     fn commit(&mut self, mut staged: Staged) -> Result<(), Error> {
         let (layout, previous) = (staged.layout.take(), self.store.shared.layout());
         links::stabilise(&mut staged, layout.as_ref().unwrap_or(&previous), &self.shard.rows());
+        feeds::expire(&mut staged, layout.as_ref().unwrap_or(&previous).linkage());
         let Staged { state, mut batch, mut writers, .. } = staged;
         self.writers.stage(&mut writers, &mut batch, Stamp(self.state.time), Stamp(state.time));
         batch.put(keys::STATE, envelope::seal(&state));

@@ -9,8 +9,8 @@ use seiwal_model::query::{Query, RowRange};
 use seiwal_model::record::Body;
 use seiwal_model::row::Row;
 use seiwal_model::{
-    Batch, Claim, Cursor, Edit, Family, Linkage, Mutation, Outcome, Record, Rows, Schema, Settings, Shard, Signal,
-    Step, TableName, envelope,
+    Batch, Claim, Cursor, Edit, Family, Feed, Linkage, Mutation, Outcome, Record, Rows, Schema, Settings, Shard,
+    Signal, Step, TableName, envelope,
 };
 pub(crate) use seiwal_reference::{Cell, family};
 use seiwal_store::{Applier, Arrival, Effect, Engine, Scanner, Store, Tier};
@@ -29,6 +29,7 @@ pub(crate) struct Harness {
     log: Vec<(Bytes, u64, Effect)>,
     pub(crate) settings: Option<Settings>,
     pub(crate) linkage: Option<Linkage>,
+    pub(crate) feeds: Vec<Feed>,
     pub(crate) clock_ms: u64,
     sequence: u64,
     schema_version: u64,
@@ -62,6 +63,7 @@ impl Harness {
             log: Vec::new(),
             settings: None,
             linkage: None,
+            feeds: Vec::new(),
             clock_ms: 100 * DAY_MS,
             sequence: 0,
             schema_version: 0,
@@ -87,6 +89,7 @@ impl Harness {
             log: Vec::new(),
             settings: self.settings.clone(),
             linkage: self.linkage.clone(),
+            feeds: self.feeds.clone(),
             ..*self
         };
         child.append(Body::Claim(Claim { claimant: 1, lease_ms: 500, ..Claim::default() }));
@@ -134,6 +137,7 @@ impl Harness {
             families,
             settings: self.settings.clone(),
             linkage: self.linkage.clone(),
+            feeds: self.feeds.clone(),
         };
         assert_eq!(self.append(Body::Schema(schema)), Effect::Applied(Vec::new()));
     }

@@ -33,7 +33,7 @@ fn me(store: &Harness) -> u32 {
 
 /// What follows `after` in the feed, and the stamp that it goes up to.
 fn shipment(from: &Harness, after: u64, most_bytes: usize) -> (Shipment, u64) {
-    let (feed, sender) = (from.store().feed(after, &Rows::default(), most_bytes).unwrap(), me(from));
+    let (feed, sender) = (from.store().written(after, &Rows::default(), most_bytes).unwrap(), me(from));
     let (progress, rows) = ([(sender, Progress::level(feed.to, feed.to))].into(), Some(Rows::default()));
     (
         Shipment {
@@ -117,7 +117,7 @@ fn the_feed_follows_a_split() {
     let rows = Rows { start: "m".into(), ..Rows::default() };
     let mut child = a.child(&rows);
     child.write(put("n"));
-    let fed = child.store().feed(0, &rows, usize::MAX).unwrap().changes;
+    let fed = child.store().written(0, &rows, usize::MAX).unwrap().changes;
     assert_eq!(fed.iter().map(|change| &change.row[..]).collect::<Vec<_>>(), [b"z", b"n"]);
 }
 

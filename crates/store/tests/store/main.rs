@@ -1,6 +1,7 @@
 //! Tests of the store through its public interface.
 
 mod cases;
+mod feeds;
 mod harness;
 mod links;
 mod outsiders;

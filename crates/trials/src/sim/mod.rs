@@ -198,6 +198,7 @@ impl Sim {
             log: Arc::new(Access { broker: self.broker.clone(), net: net.clone(), node: party }),
             checkpoints: self.checkpoints.clone(),
             world: Arc::new(Place { net: net.clone(), party: Some(party), skew_ms: node as u64 * 700 }),
+            sinks: |_, _| anyhow::bail!("the simulation has no sinks"),
         };
         // Two clocks differ by less than the margin that a successor adds to a lease.
         let host = Host::new(net.now_ms(), fastrand::u64(985..1015));

@@ -4,6 +4,7 @@ mod client;
 mod cluster;
 mod compare;
 mod doors;
+mod feeds;
 mod geo;
 mod latency;
 mod linked;
@@ -60,6 +61,8 @@ enum Other {
     Geo(geo::Args),
     /// The Thrift and REST doors, beside HBase's gateways
     Doors(doors::Args),
+    /// How fast each sink takes a backfill and a backlog, and how soon it has a write
+    Feeds(feeds::Args),
 }
 
 /// The size of one run.
@@ -81,7 +84,7 @@ struct Size {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let target = cargo::target_dir()?;
-    let needs_no_build = args.binary.is_some() && matches!(args.other, Some(Other::Doors(_)));
+    let needs_no_build = args.binary.is_some() && matches!(args.other, Some(Other::Doors(_) | Other::Feeds(_)));
     if cfg!(debug_assertions) && !needs_no_build {
         // Some of the clients run in this program.
         cargo::build(&["--release", "--package=seiwal", "--package=xtask"])?;
@@ -104,6 +107,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Topic(args)) => Runtime::new()?.block_on(topic::measure(args, &binary)),
         Some(Other::Geo(args)) => geo::run(args, &binary),
         Some(Other::Doors(args)) => doors::measure(args, &binary),
+        Some(Other::Feeds(args)) => Runtime::new()?.block_on(feeds::measure(args, &binary)),
         Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }

@@ -32,7 +32,7 @@ fn compare(program: impl Fn() -> Command, stock: SocketAddrV4, ours: SocketAddrV
 
 #[test]
 fn happybase_and_java_get_the_answers_of_hbases_thrift_1() {
-    let (rig, python) = (Rig::start(Backend::Embedded), Python::install().unwrap());
+    let (rig, python) = (Rig::start(Backend::Embedded), Python::with_happybase().unwrap());
     let tools = Tools::new(&rig.node.quorum(), Tuning::FastStart).unwrap();
     let (stock, ours) = (tools.gateway(GatewayKind::Thrift, &[]).unwrap(), rig.node.thrift_address());
     compare(|| python.command(format!("{PROGRAMS}/happy.py")), stock.address(), ours, &DIALECTS);

@@ -11,7 +11,9 @@ use prost::Message;
 use seiwal_model::edit::Kind;
 use seiwal_model::linkage::term;
 use seiwal_model::outcome::Verdict;
-use seiwal_model::{Edit, Mutation, Outcome, RowChange, Stamp, Step, TimeRange, printable};
+use seiwal_model::{
+    Edit, FeedEntry, Mutation, Outcome, Retry, RowChange, ShardState, Stamp, Step, TimeRange, printable,
+};
 
 use super::Staged;
 use super::drafted::Drafted;
@@ -64,16 +66,19 @@ pub(super) struct Draft<'a> {
     pub(super) rank: u32,
     /// Whether a standby refuses the mutations. It cannot refuse those that the log has acknowledged.
     pub(super) is_fenced: bool,
+    /// Whether a feed or a watcher reads the changes.
+    is_fed: bool,
+    pub(super) retries: Vec<Retry>,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(db: &'a Db, layout: &'a Layout, arena: &'a Bump, time: Stamp, clock_ms: u64) -> Self {
+    pub(super) fn new(db: &'a Db, layout: &'a Layout, arena: &'a Bump, state: &ShardState, clock_ms: u64) -> Self {
         let (rows, outcomes, resume_points) = Default::default();
         Self {
             db,
             layout,
             arena,
-            time,
+            time: Stamp(state.time),
             clock_ms,
             rows,
             current: Vec::new(),
@@ -81,6 +86,8 @@ impl<'a> Draft<'a> {
             resume_points,
             rank: 0,
             is_fenced: false,
+            is_fed: state.feed.as_ref().is_some_and(|feed| !feed.holds.is_empty()),
+            retries: Vec::new(),
         }
     }
 
@@ -257,7 +264,7 @@ impl<'a> Draft<'a> {
     }
 
     fn keep_current(&mut self, mutation: &'a Mutation) {
-        let is_alone = self.layout.linkage().is_none();
+        let is_alone = self.layout.linkage().is_none() && !self.is_fed;
         for run in self.current.chunk_by(|one, other| one.0 == other.0) {
             let drafted = self.rows.entry((run[0].0, &mutation.row)).or_default();
             drafted.is_conditional |= mutation.condition.is_some();
@@ -289,6 +296,7 @@ impl<'a> Draft<'a> {
     /// Puts `entries` in place of all that is stored for the row and family up to `stamp`.
     pub(super) fn replace(&mut self, change: &'a RowChange, entries: Vec<Entry<'a>>, stamp: Stamp) {
         self.advance(stamp);
+        self.retries.push(Retry { feed: 0, row: change.row.clone() });
         self.rows.entry((change.family, &change.row)).or_default().repair = Some((stamp, entries));
     }
 
@@ -297,21 +305,35 @@ impl<'a> Draft<'a> {
         let Staged { state, batch, .. } = staged;
         state.time = self.time.0;
         let at = Horizon::new(state.time, state.stable);
-        let fed_term =
-            self.layout.linkage().filter(|one| one.receivers().next().is_some()).map(|one| term(one.version));
+        let term = self.layout.linkage().map_or(0, |linkage| term(linkage.version));
+        let mut entry =
+            FeedEntry { retries: if self.is_fed { self.retries } else { Vec::new() }, ..FeedEntry::default() };
         // In key order, since RocksDB inserts near its last place faster.
-        let (mut rows, mut changes) = (self.rows.into_iter().collect::<Vec<_>>(), Vec::new());
+        let mut rows: Vec<_> = self.rows.into_iter().collect();
         rows.sort_unstable_by_key(|(key, _)| *key);
         for ((id, row), drafted) in rows {
             let Some(family) = self.layout.family(id) else { continue };
-            if let Some(term) = fed_term {
-                changes.extend(drafted.change(id, row, term));
+            if state.feed.is_some() {
+                entry.changes.extend(drafted.change(id, row, term));
+            }
+            if self.is_fed {
+                entry.imports.extend(drafted.import(id, row));
             }
             drafted.write(self.db, batch, family, row, at, heat)?;
         }
-        if let Some(link) = state.link.as_mut().filter(|_| !changes.is_empty()) {
-            (link.written, link.changed) = (state.time, state.time);
-            feed::add(batch, link, state.time, changes);
+        if let Some(link) = &mut state.link {
+            if !entry.changes.is_empty() {
+                (link.written, link.changed) = (state.time, state.time);
+            }
+            if !entry.imports.is_empty() {
+                entry.heard = link.heard.clone();
+            }
+        }
+        if let Some(feed) = state.feed.as_mut().filter(|_| entry != FeedEntry::default()) {
+            if let Some(cursor) = state.cursor.as_ref().filter(|_| self.is_fed) {
+                (entry.incarnation, entry.position) = (cursor.incarnation.clone(), cursor.position);
+            }
+            feed::add(batch, feed, state.time, entry);
         }
         for (key, outcome) in self.outcomes {
             batch.put(key, outcome.encode_to_vec());

@@ -1,0 +1,48 @@
+//! What feeds ask of a shard's owner.
+
+use std::time::Duration;
+
+use seiwal_model::changes_call::Form;
+use seiwal_model::{Changes, ChangesCall, FeedCall, FeedStanding, Stamp};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Shard, not_owner};
+use crate::Fault;
+use crate::runtime::offload;
+
+impl Shard {
+    /// Any prefix of the log will do, so it needs no lease.
+    pub(super) async fn changes(&self, call: ChangesCall, deadline: Instant) -> Result<Changes, Fault> {
+        self.align(deadline).await?;
+        let (store, rows) = (self.store().ok_or_else(not_owner)?, self.plan().entry.rows());
+        if call.form() == Form::Versions {
+            let state = store.state()?;
+            // A tick ends the millisecond of the last change.
+            if state.feed.is_some_and(|feed| Stamp(feed.written).ms() == Stamp(state.time).ms()) {
+                self.barrier(deadline).await?;
+            }
+        }
+        let clock_ms = self.context.peers.clock_ms();
+        Ok(offload(move || store.changes(&call, &rows, clock_ms)).await?)
+    }
+
+    pub(super) async fn await_changes(&self, call: &ChangesCall, deadline: Instant) -> Result<(), Fault> {
+        let (position, rows) = (call.position.clone().unwrap_or_default(), self.plan().entry.rows());
+        let limit = deadline.min(Instant::now() + Duration::from_millis(call.patience_ms.into()));
+        loop {
+            let advanced = self.advanced.notified();
+            if self.store().ok_or_else(not_owner)?.has_changes(&position, &rows)?
+                || timeout_at(limit, advanced).await.is_err()
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) async fn feed_standing(&self, call: FeedCall, deadline: Instant) -> Result<FeedStanding, Fault> {
+        self.align(deadline).await?;
+        let (store, rows) = (self.store().ok_or_else(not_owner)?, self.plan().entry.rows());
+        let fault = self.feed_faults.lock().get(&call.feed).cloned().unwrap_or_default();
+        Ok(FeedStanding { fault, ..offload(move || store.feed_standing(&call, &rows)).await? })
+    }
+}
