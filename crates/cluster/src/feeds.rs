@@ -8,6 +8,7 @@ use seiwal_model::{Catalog, Feed, Schema};
 use crate::links;
 
 const MOST_FEEDS: usize = 64;
+const MOST_URL_BYTES: usize = 4096;
 const MOST_MAPPING_BYTES: usize = 256 << 10;
 
 /// The table's schema with one more feed.
@@ -23,6 +24,9 @@ pub fn add(catalog: &Catalog, schema: &Schema, feed: &Feed) -> Result<Schema, St
     }
     match () {
         () if schema.feeds.len() >= MOST_FEEDS => return Err(format!("a table has at most {MOST_FEEDS} feeds")),
+        () if feed.url.len() > MOST_URL_BYTES || feed.url.contains(char::is_control) => {
+            return Err(format!("a URL has at most {MOST_URL_BYTES} bytes, and no control characters"));
+        }
         () if feed.mapping.len() > MOST_MAPPING_BYTES => {
             return Err(format!("a mapping has at most {MOST_MAPPING_BYTES} bytes"));
         }

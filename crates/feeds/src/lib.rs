@@ -16,7 +16,7 @@ use seiwal_model::changes_call::{Column, Form};
 use seiwal_model::{Changes, ChangesCall, Feed, FeedCursor, FeedPosition, RefusedRow, Schema};
 
 pub use self::hbase::HBase;
-pub use self::runner::{probe, run};
+pub use self::runner::{explain, probe, run};
 pub use self::solr::Solr;
 pub use self::topic::Topic;
 

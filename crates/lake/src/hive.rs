@@ -18,8 +18,9 @@ use seiwal_model::changes_call::Form;
 use seiwal_model::{Changes, Feed, FeedPosition, HiveManifest, RefusedRow, Schema, Stamp, envelope, now_ms};
 use uuid::Uuid;
 
+use crate::parquet::ParquetFile;
 use crate::place::{Place, unless_gone};
-use crate::records::{Records, parquet_writer};
+use crate::records::{Records, Time};
 use crate::{BATCH_BYTES, blocking};
 
 /// Hive and Spark pass over names that start with an underscore.
@@ -43,7 +44,6 @@ fn sql_type(kind: &DataType) -> &'static str {
         DataType::Float64 => "DOUBLE",
         DataType::Float32 => "FLOAT",
         DataType::Boolean => "BOOLEAN",
-        DataType::Timestamp(..) => "TIMESTAMP",
         DataType::List(_) => "ARRAY<STRING>",
         DataType::Map(..) => "MAP<STRING, BINARY>",
         _ => "STRING",
@@ -52,7 +52,7 @@ fn sql_type(kind: &DataType) -> &'static str {
 
 fn statement(feed: &Feed, records: &Records) -> Result<String> {
     let name = feed.name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-    let schema = records.changes(&[])?.schema();
+    let schema = records.changes(&[], Time::Millis)?.schema();
     let columns: Vec<_> =
         schema.fields().iter().map(|field| format!("  `{}` {}", field.name(), sql_type(field.data_type()))).collect();
     let location = percent_encoding::percent_decode_str(&feed.url).decode_utf8_lossy();
@@ -77,10 +77,10 @@ fn encode(records: &Records, batch: &Changes) -> Result<(Files, Vec<RefusedRow>)
         days.entry(time.date_naive()).or_default().push(fitted);
     }
     for (day, fitted) in days {
-        let changes = records.changes(&fitted)?;
-        let mut writer = parquet_writer(changes.schema())?;
-        writer.write(&changes)?;
-        files.insert(day.to_string(), writer.into_inner()?);
+        let changes = records.changes(&fitted, Time::Millis)?;
+        let mut writer = ParquetFile::new(changes.schema())?;
+        writer.add(&changes)?;
+        files.insert(day.to_string(), writer.finish()?);
     }
     Ok((files, refused))
 }

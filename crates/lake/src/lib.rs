@@ -3,6 +3,7 @@
 
 mod delta;
 mod hive;
+mod parquet;
 mod place;
 mod records;
 

@@ -1,4 +1,4 @@
-//! Changes and rows as Arrow records, and those as Parquet.
+//! Changes and rows as Arrow records.
 
 use std::sync::Arc;
 
@@ -7,11 +7,7 @@ use delta_kernel::arrow::array::{
     ArrayRef, BinaryArray, BinaryBuilder, BooleanArray, Float32Array, Float64Array, Int32Array, Int64Array,
     ListBuilder, MapBuilder, MapFieldNames, RecordBatch, StringArray, StringBuilder, TimestampMicrosecondArray,
 };
-use delta_kernel::arrow::datatypes::{DataType, Field, SchemaRef};
-use delta_kernel::parquet::arrow::ArrowWriter;
-use delta_kernel::parquet::arrow::arrow_writer::ArrowWriterOptions;
-use delta_kernel::parquet::basic::Compression;
-use delta_kernel::parquet::file::properties::WriterProperties;
+use delta_kernel::arrow::datatypes::{DataType, Field};
 use seiwal_mapping::{Datum, Projection, Type, as_text, deleted_columns, own, written_cells};
 use seiwal_model::changes_call::Column;
 use seiwal_model::{Feed, RefusedRow, RowEvent, Schema, Stamp};
@@ -21,6 +17,14 @@ pub(crate) struct Records(Option<Projection>);
 
 /// An event, and the values of its fields.
 pub(crate) type Fitted<'e> = (&'e RowEvent, Vec<Option<Datum<'e>>>);
+
+/// The type of a change's time.
+#[derive(Clone, Copy)]
+pub(crate) enum Time {
+    Timestamp,
+    /// Before release 4, Hive cannot read Parquet's timestamps.
+    Millis,
+}
 
 impl Records {
     pub(crate) fn new(feed: &Feed, schema: &Schema) -> Result<Arc<Self>> {
@@ -47,16 +51,22 @@ impl Records {
         events.filter_map(fit).collect()
     }
 
-    pub(crate) fn changes(&self, fitted: &[Fitted<'_>]) -> Result<RecordBatch> {
+    pub(crate) fn changes(&self, fitted: &[Fitted<'_>], time: Time) -> Result<RecordBatch> {
         let events = || fitted.iter().map(|(event, _)| event);
         let mut deleted =
             ListBuilder::new(StringBuilder::new()).with_field(Field::new("element", DataType::Utf8, true));
         events().for_each(|event| deleted.append_value(deleted_columns(event).map(Some)));
-        let times = TimestampMicrosecondArray::from_iter_values(events().map(|event| Stamp(event.stamp).ms() * 1000));
+        let ms = events().map(|event| Stamp(event.stamp).ms());
+        let times: ArrayRef = match time {
+            Time::Millis => Arc::new(Int64Array::from_iter_values(ms)),
+            Time::Timestamp => {
+                Arc::new(TimestampMicrosecondArray::from_iter_values(ms.map(|ms| ms * 1000)).with_timezone("UTC"))
+            }
+        };
         let extra: [(_, ArrayRef); _] = [
             (own::OP, Arc::new(StringArray::from_iter_values(events().map(|event| event.op().name())))),
             (own::STAMP, Arc::new(Int64Array::from_iter_values(events().map(|event| event.stamp as i64)))),
-            (own::TIME, Arc::new(times.with_timezone("UTC"))),
+            (own::TIME, times),
             (own::DELETED, Arc::new(deleted.finish())),
         ];
         self.build(fitted, extra.into())
@@ -111,11 +121,4 @@ fn cells(fitted: &[Fitted<'_>]) -> Result<ArrayRef> {
         map.append(true)?;
     }
     Ok(Arc::new(map.finish()))
-}
-
-/// Writes a file in memory.
-pub(crate) fn parquet_writer(schema: SchemaRef) -> Result<ArrowWriter<Vec<u8>>> {
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    Ok(ArrowWriter::try_new_with_options(Vec::new(), schema, options)?)
 }

@@ -1,8 +1,9 @@
 //! Feeds and their positions.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{Catalog, Changes, Feed, FeedCursor, FeedPosition, Progress, Rows, Schema, Table, feed, row_event};
+use crate::{Catalog, Changes, Feed, FeedCursor, FeedPosition, Progress, Rows, Schema, Stamp, Table, feed, row_event};
 
 impl Catalog {
     /// A feed that came with a linked table may have the name of another. One that runs here goes first.
@@ -61,6 +62,37 @@ impl FeedPosition {
     /// The least shard time up to which `rows` have been read.
     pub fn least_read(&self, rows: &Rows) -> u64 {
         self.read.as_ref().map_or(0, |read| read.least(rows).0)
+    }
+
+    /// The least stamp up to which `rows` have every change of an origin.
+    pub fn least_heard(&self, origin: u32, rows: &Rows) -> u64 {
+        self.heard.get(&origin).map_or(0, |heard| heard.least(rows).0)
+    }
+
+    /// Notes that the change feed of `rows` has been read up to a shard time, at which other origins had been `heard` so far.
+    pub fn advance(&mut self, rows: &Rows, time: u64, heard: &BTreeMap<u32, Progress>) {
+        self.read.get_or_insert_default().raise(rows, &Progress::level(time, 0));
+        // A row that has yet to be backfilled gets what its snapshot has, perhaps in a cluster that has heard less.
+        let mut rest = rows.clone();
+        while let Some(gap) = self.unfilled(&rest) {
+            if gap.start > rest.start {
+                self.hear(&Rows { end: gap.start, ..rest.clone() }, time, heard);
+            }
+            if gap.end == rest.end {
+                return;
+            }
+            rest.start = gap.end;
+        }
+        self.hear(&rest, time, heard);
+    }
+
+    /// Notes that `rows` have all that a shard held at its `time`.
+    pub fn hear(&mut self, rows: &Rows, time: u64, heard: &BTreeMap<u32, Progress>) {
+        let own = Progress::level(time, 0);
+        // Origin zero is that of writes from before the table was linked.
+        for (origin, progress) in heard.iter().chain([(&0, &own), (&Stamp(time).origin(), &own)]) {
+            self.heard.entry(*origin).or_default().raise(rows, progress);
+        }
     }
 
     pub fn is_filled(&self, row: &[u8]) -> bool {

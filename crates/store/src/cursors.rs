@@ -7,13 +7,11 @@ use prost::Message;
 use seiwal_model::{FeedCall, FeedCursor, FeedPosition, FeedStanding, Position, Refusals, RefusedRow, Rows};
 
 use crate::apply::WATCH;
-use crate::feed::{entries, entry_at};
-use crate::read::{Tier, View};
 use crate::{Db, Error, Store, keys};
 
 /// How many rows that are set aside one answer lists, and counts.
 const MOST_LISTED: usize = 1000;
-const MOST_COUNTED: u64 = 1_000_000;
+const MOST_COUNTED: u64 = 100_000;
 
 pub(crate) fn read_cursor(db: &Db, feed: u64) -> Result<FeedCursor, Error> {
     let stored = db.get_pinned(keys::numbered(keys::CURSOR, feed))?;
@@ -41,10 +39,10 @@ impl Store {
         let after = feed.holds.get(&call.feed).map_or(u64::MAX, |&hold| hold.max(passed.least_read(rows)));
         let is_filled = passed.unfilled(rows).is_none();
         let mut standing = FeedStanding { cursor: Some(cursor), is_filled, ..FeedStanding::default() };
-        if let Some((stamp, entry)) = entry_at(&entries(&View::latest(&self.db, Tier::Disk), after))? {
+        if let Some((bytes, stamp, entry)) = self.oldest_after(after)? {
             let is_own = state.cursor.is_some_and(|cursor| cursor.incarnation == entry.incarnation);
             standing.next = Some(entry.position.filter(|_| is_own).unwrap_or(Position::from(0)));
-            (standing.bytes, standing.oldest) = (feed.bytes.saturating_sub(entry.offset), stamp);
+            (standing.bytes, standing.oldest) = (bytes, stamp);
         }
         if let Some(from) = &call.refused_from {
             let rows = Rows { start: from.max(&rows.start).clone(), ..rows.clone() };

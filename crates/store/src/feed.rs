@@ -77,8 +77,13 @@ impl Store {
 
     /// The size of the feed after a stamp, and the stamp of its oldest part; `None` if it is empty.
     pub fn backlog(&self, after: u64) -> Result<Option<(u64, u64)>, Error> {
+        Ok(self.oldest_after(after)?.map(|(bytes, stamp, _)| (bytes, stamp)))
+    }
+
+    /// The same, with that part.
+    pub(crate) fn oldest_after(&self, after: u64) -> Result<Option<(u64, u64, FeedEntry)>, Error> {
         let oldest = entry_at(&entries(&View::latest(&self.db, Tier::Disk), after))?;
         let end = self.state()?.feed.unwrap_or_default().bytes;
-        Ok(oldest.map(|(stamp, entry)| (end.saturating_sub(entry.offset), stamp)))
+        Ok(oldest.map(|(stamp, entry)| (end.saturating_sub(entry.offset), stamp, entry)))
     }
 }

@@ -61,6 +61,11 @@ pub enum Error {
     Folded,
     #[error("the changes are no longer kept: the feed was removed, or the watcher fell behind")]
     Unkept,
+    #[error(
+        "this cluster was seeded after the last change that the feed had sent. Promote the old home until the feed has caught \
+         up, or remove the feed and add it anew"
+    )]
+    SeededLater,
     /// A log record may hold acknowledged writes but cannot be read, so the shard must not go past it.
     #[error("the log record at position {position} cannot be read: {cause}")]
     UnreadableRecord { position: u128, cause: envelope::Error },

@@ -2,6 +2,11 @@ import org.apache.spark.sql.SparkSession;
 
 /** Runs the statements in its arguments with Hive's metastore and Hive's reader, and prints the last one's rows as JSON. */
 void main(String[] statements) {
+    // A stack trace of Spark's is so long that its end would not show the cause.
+    Thread.currentThread().setUncaughtExceptionHandler((_, error) -> {
+        Stream.iterate(error, Objects::nonNull, Throwable::getCause).forEach(IO::println);
+        System.exit(1);
+    });
     var spark = SparkSession.builder()
             .master("local[1]")
             .config("spark.ui.enabled", false)

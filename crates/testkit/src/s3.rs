@@ -1,8 +1,7 @@
 //! An S3 server: SeaweedFS, from conda-forge.
 
 use std::fs;
-use std::io::{self, Read, Write};
-use std::net::{SocketAddrV4, TcpStream};
+use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -107,11 +106,16 @@ fn weed() -> Result<PathBuf> {
 }
 
 /// Sends a request without a body, and returns the whole response.
-fn http(address: SocketAddrV4, request: &str) -> io::Result<String> {
-    let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(Duration::from_secs(30)))?;
-    stream.write_all(format!("{request} HTTP/1.0\r\nHost: {address}\r\nContent-Length: 0\r\n\r\n").as_bytes())?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response)?;
-    Ok(response)
+fn http(address: SocketAddrV4, request: &str) -> Result<String> {
+    let (method, path) = request.split_once(' ').context("a request is a method and a path")?;
+    run(Command::new("curl").args([
+        "-si",
+        "--noproxy",
+        "*",
+        "-m",
+        "30",
+        "-X",
+        method,
+        &format!("http://{address}{path}"),
+    ]))
 }

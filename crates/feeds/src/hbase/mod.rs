@@ -11,6 +11,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use seiwal_client::{Class, Client, Error, FamilySchema, Mutation, Settings, TableSchema};
 use seiwal_model::changes_call::Form;
+use seiwal_model::edit::Kind;
+use seiwal_model::row_event::Op;
 use seiwal_model::{Changes, FedCell, Feed, FeedCursor, FeedPosition, RefusedRow, Schema, TableName};
 use seiwal_wire::pb;
 use uuid::Uuid;
@@ -92,7 +94,13 @@ impl Sink for HBase {
 
     async fn write(&mut self, batch: Changes, table: &dyn Table) -> Result<()> {
         let mut rows = BTreeMap::<Bytes, (Vec<FedCell>, Vec<FedCell>)>::new();
-        batch.events.into_iter().for_each(|event| rows.entry(event.row).or_default().0.extend(event.cells));
+        for event in batch.events {
+            let (changed, live) = rows.entry(event.row.clone()).or_default();
+            if event.op() == Op::Snapshot && event.cells.iter().any(|cell| cell.kind() == Kind::DeleteVersion) {
+                live.extend(event.cells.iter().filter(|cell| cell.kind() == Kind::Put).cloned());
+            }
+            changed.extend(event.cells);
+        }
         batch.images.into_iter().for_each(|image| rows.entry(image.row).or_default().1.extend(image.cells));
         let durability = Some(if self.unflushed.is_some() { SKIP_WAL } else { SYNC_WAL });
         let template = pb::Mutation { durability, attributes: vec![seen_by(&table.clusters())], ..Default::default() };

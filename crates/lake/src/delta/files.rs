@@ -20,8 +20,8 @@ use seiwal_model::now_ms;
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
+use crate::parquet::ParquetFile;
 use crate::place::Place;
-use crate::records::parquet_writer;
 
 /// The least and the greatest row key of a file.
 pub(super) struct Span(String, String);
@@ -93,15 +93,15 @@ pub(super) fn add(
 ) -> Result<()> {
     let context = transaction.write_state()?.write_context_builder().build()?;
     let mut stats = FileStatsAccumulator::new(context.stats_columns(), context.physical_data_schema());
-    let (mut writer, mut count) = (parquet_writer(schema.clone())?, 0);
+    let (mut writer, mut count) = (ParquetFile::new(schema.clone())?, 0);
     for records in parts {
         let records = records?;
         stats.merge(&records)?;
-        writer.write(&records)?;
+        writer.add(&records)?;
         count += records.num_rows();
     }
     if count > 0 {
-        let (name, bytes) = (format!("{}.parquet", Uuid::new_v4()), writer.into_inner()?);
+        let (name, bytes) = (format!("{}.parquet", Uuid::new_v4()), writer.finish()?);
         let file = FileMeta::new(place.url.join(&name)?, now_ms() as i64, bytes.len() as u64);
         Handle::current().block_on(place.store.put(&place.path(&name)?, bytes.into()))?;
         let stats = stats.finish()?.context("the file has no statistics")?;

@@ -25,7 +25,7 @@ use tokio::time::Instant;
 use self::sweep::Sweeper;
 use self::table::DeltaTable;
 use crate::place::Place;
-use crate::records::Records;
+use crate::records::{Records, Time};
 use crate::{BATCH_BYTES, blocking};
 
 const SWEEP_PERIOD: Duration = Duration::from_secs(60);
@@ -56,7 +56,7 @@ fn encode(records: &Records, batch: &Changes) -> Result<(Encoded, Vec<RefusedRow
     let mut images = records.fit(latest.into_values(), &mut refused);
     let replaced = images.iter().map(|(image, _)| as_text(&image.row).into_owned()).collect();
     images.retain(|(image, _)| image.op() != Op::DeleteRow);
-    let changes = records.changes(&records.fit(batch.events.iter(), &mut refused))?;
+    let changes = records.changes(&records.fit(batch.events.iter(), &mut refused), Time::Timestamp)?;
     Ok((Encoded { changes, rows: records.rows(&images)?, replaced }, refused))
 }
 
@@ -89,7 +89,7 @@ impl Sink for Delta {
         let (place, records) = (Place::open(&self.url).await?, self.records.clone());
         let load = move || {
             let current = DeltaTable::open(place.folder("current")?, records.rows(&[])?.schema())?;
-            let history = DeltaTable::open(place.folder("history")?, records.changes(&[])?.schema())?;
+            let history = DeltaTable::open(place.folder("history")?, records.changes(&[], Time::Timestamp)?.schema())?;
             let position = |table: &DeltaTable| -> Result<FeedPosition> {
                 let Some(text) = table.note()? else { return Ok(FeedPosition::default()) };
                 Ok(envelope::open(&BASE64_STANDARD.decode(text)?.into())?)

@@ -1,5 +1,7 @@
 //! Publishes keyed messages, which go to the partitions that Kafka's Java producer would choose.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
@@ -28,26 +30,38 @@ impl KafkaPublisher {
         })
         .await
     }
+
+    /// Queues a message at once. The future says whether it was small enough.
+    fn send(&self, Message { key, value }: &Message) -> impl Future<Output = Result<bool, Error>> {
+        let record = FutureRecord::to(&self.topic).key(key).payload(&value[..]);
+        let queued = self.producer.send_result(record).map_err(|(error, _)| error);
+        async {
+            let delivered = async { queued?.await.map_err(|_| KafkaError::Canceled)?.map_err(|(error, _)| error) };
+            match delivered.await {
+                Ok(_) => Ok(true),
+                Err(KafkaError::MessageProduction(Code::MessageSizeTooLarge)) => Ok(false),
+                Err(cause) => Err(Error::Unavailable(format!("cannot write to the topic {}: {cause}", self.topic))),
+            }
+        }
+    }
 }
 
 #[async_trait]
 impl Publisher for KafkaPublisher {
     async fn publish(&self, messages: &[Message]) -> Result<Vec<usize>, Error> {
-        let send = |Message { key, value }: &Message| {
-            let record = FutureRecord::to(&self.topic).key(key).payload(&value[..]);
-            self.producer.send_result(record).map_err(|(error, _)| error)
-        };
-        let (sent, mut oversized): (Vec<_>, _) = (messages.iter().map(send).collect(), Vec::new());
-        let failed =
-            |cause: KafkaError| Error::Unavailable(format!("cannot write to the topic {}: {cause}", self.topic));
+        let (sent, mut unsure): (Vec<_>, _) = (messages.iter().map(|message| self.send(message)).collect(), Vec::new());
         for (place, sent) in sent.into_iter().enumerate() {
-            match sent {
-                Ok(delivery) => {
-                    let delivery = delivery.await.map_err(|_| failed(KafkaError::Canceled))?;
-                    delivery.map_err(|(error, _)| failed(error))?;
+            unsure.extend((!sent.await?).then_some(place));
+        }
+        // A broker refuses a whole request for one message, so each goes again by itself, and so does what must follow it.
+        let (mut oversized, mut overtaken) = (Vec::new(), HashSet::new());
+        for (place, message) in messages.iter().enumerate().skip(unsure.first().map_or(messages.len(), |&first| first))
+        {
+            if unsure.binary_search(&place).is_ok() || overtaken.contains(&message.key) {
+                match self.send(message).await? {
+                    true => _ = overtaken.insert(&message.key),
+                    false => oversized.push(place),
                 }
-                Err(KafkaError::MessageProduction(Code::MessageSizeTooLarge)) => oversized.push(place),
-                Err(error) => return Err(failed(error)),
             }
         }
         Ok(oversized)

@@ -66,6 +66,7 @@ pub(super) fn publisher(brokers: &str) -> ClientConfig {
         ("partitioner", "murmur2_random"),
         ("compression.type", "lz4"),
         ("linger.ms", "2"),
+        ("batch.size", "262144"),
         ("message.timeout.ms", &(2 * PATIENCE).as_millis().to_string()),
         ("queue.buffering.max.messages", "0"),
         ("log_level", "0"),

@@ -14,6 +14,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
+use seiwal_feeds::explain;
 use seiwal_model::errand::Kind as Errand;
 use seiwal_model::{Changes, ChangesCall, FeedCursor, FeedErrand, FeedPosition, RefusedRow, Rows, TableName};
 use seiwal_wire::Exception;
@@ -49,7 +50,7 @@ impl Node {
         let feed = schema.feeds.iter().find(|feed| feed.id == id).ok_or_else(not_owner)?;
         let host = Some((shard.clone(), shard.readable(Instant::now() + PATIENCE).await?));
         let tap = Tap { host, ..Tap::new(self, schema.table_name(), id) };
-        let sink = (self.context.sinks)(feed, schema).map_err(|error| Exception::invalid(format!("{error:#}")));
+        let sink = (self.context.sinks)(feed, schema).map_err(|error| Exception::invalid(explain(&error)));
         let sink = sink.inspect_err(|error| seiwal_feeds::Table::report(&tap, Some(error.text.clone())))?;
         let tenure = async {
             while tap.host.iter().all(|(_, view)| view.confirm().is_ok()) {
@@ -99,15 +100,25 @@ impl<'n> Tap<'n> {
         .await
     }
 
-    async fn retry_rows(&self, rows: &[Bytes]) -> Result<(), Fault> {
-        for chunk in rows.chunks(ERRAND_ROWS) {
-            self.tell(|_, own| {
-                let retries: Vec<_> = chunk.iter().filter(|row| own.contains(row)).cloned().collect();
-                (!retries.is_empty()).then(|| FeedErrand { retries, ..FeedErrand::default() })
+    /// Has each shard log an errand about those of `items` whose rows it has.
+    async fn tell_of<T: Clone>(
+        &self,
+        items: &[T],
+        row: fn(&T) -> &Bytes,
+        errand: fn(Vec<T>) -> FeedErrand,
+    ) -> Result<(), Fault> {
+        for chunk in items.chunks(ERRAND_ROWS) {
+            self.tell(|_, rows| {
+                let own: Vec<_> = chunk.iter().filter(|item| rows.contains(row(item))).cloned().collect();
+                (!own.is_empty()).then(|| errand(own))
             })
             .await?;
         }
         Ok(())
+    }
+
+    async fn retry_rows(&self, rows: &[Bytes]) -> Result<(), Fault> {
+        self.tell_of(rows, |row| row, |retries| FeedErrand { retries, ..FeedErrand::default() }).await
     }
 }
 
@@ -154,14 +165,7 @@ impl seiwal_feeds::Table for Tap<'_> {
     }
 
     async fn set_aside(&self, rows: Vec<RefusedRow>) -> Result<()> {
-        for chunk in rows.chunks(ERRAND_ROWS) {
-            self.tell(|_, own| {
-                let refused: Vec<_> = chunk.iter().filter(|one| own.contains(&one.row)).cloned().collect();
-                (!refused.is_empty()).then(|| FeedErrand { refused, ..FeedErrand::default() })
-            })
-            .await?;
-        }
-        Ok(())
+        Ok(self.tell_of(&rows, |one| &one.row, |refused| FeedErrand { refused, ..FeedErrand::default() }).await?)
     }
 
     async fn retry(&self, rows: Vec<Bytes>) -> Result<()> {

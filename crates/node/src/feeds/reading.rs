@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::{select_ok, try_join_all};
+use seiwal_model::changes_call::Form;
 use seiwal_model::errand::Kind as Errand;
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Changes, ChangesCall, FeedErrand, Rows};
+use seiwal_model::{Changes, ChangesCall, FeedErrand, FeedPosition, Rows};
 use seiwal_wire::Exception;
 use tokio::time::Instant;
 
@@ -18,14 +19,23 @@ const MOST_BYTES: u64 = 4 << 20;
 const MOST_BATCH_BYTES: u32 = 64 << 20;
 
 impl Node {
-    pub(crate) async fn read_changes(&self, call: &ChangesCall, deadline: Instant) -> Result<Changes, Exception> {
+    /// Of what a caller says of its position, only how far it has read counts.
+    pub(crate) async fn watch(&self, call: ChangesCall, deadline: Instant) -> Result<Changes, Exception> {
+        let mut position =
+            FeedPosition { read: call.position.and_then(|position| position.read), ..FeedPosition::default() };
+        position.fill(&Rows::default());
+        let call = ChangesCall { position: Some(position), form: Form::Events.into(), ..call };
+        self.read_changes(&call, deadline).await
+    }
+
+    pub(super) async fn read_changes(&self, call: &ChangesCall, deadline: Instant) -> Result<Changes, Exception> {
         let mut shards = self.routes.load().placements_in(&call.table.clone().unwrap_or_default(), &Rows::default())?;
         let (mut batch, mut position) = (Changes::default(), call.position.clone().unwrap_or_default());
         if call.renews {
             let renew = |shard| self.run_errand(shard, Errand::Feed(FeedErrand::default()), deadline);
             try_join_all(shards.iter().map(Arc::as_ref).map(renew).collect::<Vec<_>>()).await?;
         }
-        let part = |shard: &Placement, position: &seiwal_model::FeedPosition, most_bytes: u64| ChangesCall {
+        let part = |shard: &Placement, position: &FeedPosition, most_bytes: u64| ChangesCall {
             position: Some(position.only(&shard.entry.rows())),
             columns: call.columns.clone(),
             most_bytes: most_bytes as u32,

@@ -29,7 +29,9 @@ impl Node {
             (call.table.unwrap_or_default(), Feed { id: fastrand::u64(1..), ..call.feed.unwrap_or_default() });
         let added = |schema: &Schema| feeds::add(&self.routes.load().catalog, schema, &feed);
         let schema = added(&self.schema_of(&table)?).map_err(Exception::invalid)?;
-        let unusable = |error: anyhow::Error| Exception::invalid(format!("cannot use the sink: {error:#}"));
+        let unusable = |error: anyhow::Error| {
+            Exception::invalid(format!("cannot use the sink: {}", seiwal_feeds::explain(&error)))
+        };
         let (mut sink, tap) =
             ((self.context.sinks)(&feed, &schema).map_err(unusable)?, Tap::new(self, table.clone(), feed.id));
         let probe = timeout_at(deadline, seiwal_feeds::probe(&mut *sink, &tap)).await;

@@ -8,7 +8,7 @@ use super::{Call, Reply};
 pub(super) async fn answer(call: &Call<'_>) -> Reply {
     let (node, payload, deadline) = (call.node, &call.payload, call.deadline);
     Ok(match &call.method[..] {
-        b"Changes" => Payload::of(&node.read_changes(&payload.decode()?, deadline).await?),
+        b"Changes" => Payload::of(&node.watch(payload.decode()?, deadline).await?),
         b"Feeds" => Payload::of(&node.feed_reports(deadline).await),
         b"AddFeed" => Payload::of(&Notes { lines: node.add_feed(payload.decode()?, deadline).await? }),
         b"SteerFeed" => Payload::of(&Notes { lines: node.steer_feed(payload.decode()?, deadline).await? }),

@@ -3,23 +3,30 @@
 use std::time::Duration;
 
 use seiwal_model::changes_call::Form;
-use seiwal_model::{Changes, ChangesCall, FeedCall, FeedStanding, Stamp};
+use seiwal_model::errand::Kind as Errand;
+use seiwal_model::{Changes, ChangesCall, FeedCall, FeedStanding, Hold, Stamp};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Shard, not_owner};
+use super::{Answer, Pending, Shard, not_owner};
 use crate::Fault;
 use crate::runtime::offload;
 
 impl Shard {
-    /// Any prefix of the log will do, so it needs no lease.
+    /// Any prefix of the log will do that is not behind the position, so it needs no lease.
     pub(super) async fn changes(&self, call: ChangesCall, deadline: Instant) -> Result<Changes, Fault> {
         self.align(deadline).await?;
         let (store, rows) = (self.store().ok_or_else(not_owner)?, self.plan().entry.rows());
-        if call.form() == Form::Versions {
-            let state = store.state()?;
-            // A tick ends the millisecond of the last change.
-            if state.feed.is_some_and(|feed| Stamp(feed.written).ms() == Stamp(state.time).ms()) {
-                self.barrier(deadline).await?;
+        let (state, read) = (store.state()?, call.position.as_ref().and_then(|position| position.read.as_ref()));
+        // Its successor may have been read already.
+        if read.is_some_and(|read| read.stretches.iter().any(|stretch| stretch.heard > state.time)) {
+            self.barrier(deadline).await?;
+        }
+        let now_ms = Stamp(state.time).ms();
+        if call.form() == Form::Versions && state.feed.is_some_and(|feed| Stamp(feed.written).ms() == now_ms) {
+            // It ends the millisecond of the last change, even where shard time is ahead of the clock.
+            let hold = Errand::Hold(Hold { length_ms: 0, stamp: Stamp::from_ms(now_ms as u64 + 1).0 });
+            if let Answer::Declined(_) = self.write(Pending::new(&self.context, vec![hold.into()])?, deadline).await? {
+                return Err(not_owner());
             }
         }
         let clock_ms = self.context.peers.clock_ms();

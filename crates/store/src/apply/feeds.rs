@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
-use seiwal_model::{FeedCursor, FeedErrand, FeedPosition, Linkage, Retry, Rows, Schema, Stamp};
+use seiwal_model::{FeedCursor, FeedErrand, FeedPosition, FeedState, Linkage, Retry, Rows, Schema, Stamp};
 
 use super::Staged;
 use super::draft::Draft;
@@ -29,6 +29,7 @@ pub(super) fn follow(staged: &mut Staged, schema: &Schema) {
         feed.holds.insert(id, old.remove(&id).unwrap_or(feed.trimmed));
     }
     for id in old.into_keys() {
+        feed.seeds.remove(&id);
         batch.delete(keys::numbered(keys::CURSOR, id));
         batch.delete_range(keys::refused(id, &[]), keys::beyond_refused(id));
     }
@@ -80,6 +81,14 @@ pub(super) fn run(staged: &mut Staged, draft: &mut Draft<'_>, errand: &FeedErran
     true
 }
 
+/// Takes note that rows have been seeded as of `stamp`.
+pub(super) fn seed(feed: &mut FeedState, stamp: u64) {
+    for &id in feed.holds.keys().filter(|&&id| id != WATCH) {
+        let seed = feed.seeds.entry(id).or_default();
+        *seed = stamp.max(*seed);
+    }
+}
+
 /// Takes note of how far the home's feeds have come in `shipped`, so that this cluster could carry them on.
 pub(super) fn hear(
     db: &Db,
@@ -96,7 +105,7 @@ pub(super) fn hear(
         known.absorb(shipped, position);
         // A change is stored at a shard time that is no less than its stamp.
         let origins = linkage.origins().map(|origin| origin.id).chain([linkage.me]);
-        let least = origins.map(|origin| known.heard.get(&origin).map_or(0, |heard| heard.least(rows).0)).min();
+        let least = origins.map(|origin| known.least_heard(origin, rows)).min();
         *hold = least.unwrap_or(0).min(state.time).max(*hold);
         batch.put(keys::numbered(keys::CURSOR, id), FeedCursor { passed: Some(known), kept: None }.encode_to_vec());
     }

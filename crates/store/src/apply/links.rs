@@ -158,6 +158,9 @@ fn land<'a>(staged: &mut Staged, draft: &mut Draft<'a>, shipment: &'a Shipment, 
         if is_seed {
             // This cluster's own writes must come after whatever any partner has folded.
             draft.advance(Stamp(shipment.newest()));
+            if let Some((feed, own)) = staged.state.feed.as_mut().zip(shipment.progress.get(&shipment.sender)) {
+                feeds::seed(feed, own.least(&taken).0);
+            }
             link.seeded.get_or_insert_default().raise(&taken, &Progress::level(1, 1));
         }
     }

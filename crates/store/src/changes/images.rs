@@ -13,7 +13,7 @@ use crate::packed::Packed;
 use crate::read::{View, walk};
 use crate::{Error, keys};
 
-pub(super) const MOST_IMAGE_BYTES: usize = 128 << 20;
+pub(super) const MOST_IMAGE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Depth {

@@ -10,12 +10,11 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use foldhash::HashSet;
-use seiwal_model::changes_call::Form;
+use seiwal_model::changes_call::{Column, Form};
 use seiwal_model::edit::Kind;
 use seiwal_model::row_event::Op;
 use seiwal_model::{
-    Changes, ChangesCall, FedCell, FeedEntry, FeedPosition, Progress, RefusedRow, RowEvent, Rows, ShardState, Stamp,
-    changes_call,
+    Changes, ChangesCall, FedCell, FeedEntry, FeedPosition, Progress, RefusedRow, RowChange, RowEvent, Rows, Stamp,
 };
 
 use self::images::{Depth, Imager, MOST_IMAGE_BYTES};
@@ -30,6 +29,12 @@ use crate::{Error, Store, keys};
 
 /// What an event or a cell takes in memory beside its bytes.
 const OVERHEAD: usize = 96;
+/// One record can touch many large rows. Past this much, the rest of them wait for the next read.
+const MOST_ENTRY_BYTES: u64 = 32 << 20;
+const IDLE_STEP_MS: i64 = 500;
+
+/// How far each origin has been heard.
+type Heard = BTreeMap<u32, Progress>;
 
 fn fed(family: &Family, entry: &Entry<'_>, own: impl Fn(&[u8]) -> Bytes) -> FedCell {
     FedCell {
@@ -56,9 +61,8 @@ struct Reading<'r> {
     from: &'r FeedPosition,
     /// The snapshot's shard time.
     time: u64,
-    imaged: HashSet<Bytes>,
-    /// The columns whose live versions are wanted, by row.
-    unsettled: BTreeMap<Bytes, Vec<changes_call::Column>>,
+    /// The rows, or single columns of them, that have an image.
+    imaged: HashSet<(Bytes, Option<Column>)>,
     out: Changes,
 }
 
@@ -69,16 +73,18 @@ impl Store {
         let view = View { db: &self.db, snapshot: Some(&snapshot), tier: Tier::Disk };
         let (state, from) = (read_state(&self.db, &view.options())?, call.position.clone().unwrap_or_default());
         let (feed, read) = (state.feed.clone().unwrap_or_default(), from.least_read(rows));
-        let mut position = from.only(rows);
+        let (mut position, heard) = (from.only(rows), state.link.clone().unwrap_or_default().heard);
         let hold = match feed.holds.get(&from.feed) {
             Some(_) if from.feed == WATCH && read == 0 => {
-                position.fill(rows);
-                advance(&mut position, rows, state.time, &BTreeMap::new());
+                position.advance(rows, state.time, &heard);
                 return Ok(Changes { position: Some(position), ..Changes::default() });
             }
             Some(&hold) if from.feed != WATCH || hold <= read => hold,
             _ => return Err(Error::Unkept),
         };
+        if feed.seeds.get(&from.feed).is_some_and(|&seed| from.least_heard(Stamp(seed).origin(), rows) < seed) {
+            return Err(Error::SeededLater);
+        }
         let mut reading = Reading {
             call,
             rows,
@@ -87,27 +93,19 @@ impl Store {
             from: &from,
             time: state.time,
             imaged: HashSet::default(),
-            unsettled: BTreeMap::new(),
             out: Changes::default(),
         };
-        // An idle table's position stays as it is, so that there is nothing to record.
-        if feed.written > read.max(hold) || state.link.is_some() || from.feed == WATCH {
-            reading.read_feed(entries(&view, read.max(hold)), &state, &mut position)?;
+        // An idle shard's position stays as it is, so that there is nothing to record. Partners and watchers need it to move.
+        let is_old = Stamp(read).ms() + IDLE_STEP_MS < Stamp(state.time).ms();
+        if feed.written > read.max(hold) || (is_old && (state.link.is_some() || from.feed == WATCH)) {
+            reading.read_feed(entries(&view, read.max(hold)), &heard, &mut position)?;
         }
         while let Some(gap) = position.unfilled(rows).filter(|_| !reading.out.is_behind) {
-            position.fill(&reading.backfill(&view, gap)?);
+            let filled = reading.backfill(&view, gap)?;
+            position.fill(&filled);
+            position.hear(&filled, state.time, &heard);
         }
         Ok(Changes { position: Some(position), ..reading.out })
-    }
-}
-
-/// Notes that the feed has been read up to shard time `to`, at which other origins had been `heard` so far.
-fn advance(position: &mut FeedPosition, rows: &Rows, to: u64, heard: &BTreeMap<u32, Progress>) {
-    let level = Progress::level(to, 0);
-    position.read.get_or_insert_default().raise(rows, &level);
-    // Origin zero is that of writes from before the table was linked.
-    for (origin, progress) in heard.iter().chain([(&0, &level), (&Stamp(to).origin(), &level)]) {
-        position.heard.entry(*origin).or_default().raise(rows, progress);
     }
 }
 
@@ -116,73 +114,103 @@ impl Reading<'_> {
         self.out.bytes >= self.call.most_bytes.max(1).into()
     }
 
-    fn read_feed(&mut self, mut iter: Iter<'_>, state: &ShardState, position: &mut FeedPosition) -> Result<(), Error> {
-        let by_ms = self.call.form() == Form::Versions;
-        let (mut to, mut heard) = (None, BTreeMap::new());
-        loop {
-            let Some((time, mut entry)) = entry_at(&iter)? else {
-                (to, heard) = (Some(state.time), state.link.clone().unwrap_or_default().heard);
-                break;
-            };
+    /// `heard` is that of the snapshot.
+    fn read_feed(&mut self, mut iter: Iter<'_>, heard: &Heard, position: &mut FeedPosition) -> Result<(), Error> {
+        let (by_ms, mut last) = (self.call.form() == Form::Versions, None::<(u64, FeedEntry)>);
+        while let Some((time, entry)) = entry_at(&iter)? {
             let ms = Stamp(time).ms();
-            self.out.is_behind = self.is_full() && !(by_ms && to.is_some_and(|to| Stamp(to).ms() == ms));
-            if self.out.is_behind || (by_ms && ms >= Stamp(state.time).ms()) {
+            let is_same_ms = by_ms && last.as_ref().is_some_and(|(last, _)| Stamp(*last).ms() == ms);
+            self.out.is_behind = self.is_full() && !is_same_ms;
+            if self.out.is_behind || (by_ms && ms >= Stamp(self.time).ms()) {
                 break;
             }
-            if !entry.heard.is_empty() {
-                heard = std::mem::take(&mut entry.heard);
+            if let Some(end) = self.take(time, &entry)? {
+                position.advance(&Rows { end, ..self.rows.clone() }, time, &entry.heard);
+                self.out.is_behind = true;
+                break;
             }
-            self.take(time, &entry)?;
             // Entries for other rows count too, so that one read does not go on for ever.
             self.out.bytes += OVERHEAD as u64;
-            to = Some(time);
+            last = Some((time, entry));
             iter.next();
         }
-        to.into_iter().for_each(|to| advance(position, self.rows, to, &heard));
-        for (row, mut columns) in std::mem::take(&mut self.unsettled) {
-            columns
-                .sort_unstable_by(|one, other| (&one.family, &one.qualifier).cmp(&(&other.family, &other.qualifier)));
-            if let Some(image) = self.image(&row, Depth::Live, &columns)? {
-                self.out.images.push(image);
-            }
+        match last {
+            _ if !iter.valid() => position.advance(self.rows, self.time, heard),
+            Some((time, entry)) => position.advance(self.rows, time, &entry.heard),
+            None => {}
         }
         Ok(())
     }
 
-    fn take(&mut self, time: u64, entry: &FeedEntry) -> Result<(), Error> {
-        let (form, from, rows) = (self.call.form(), self.from, self.rows);
-        let is_new = |row: &[u8]| rows.contains(row) && from.read.as_ref().is_none_or(|read| read.at(row).0 < time);
-        let mut cells = Vec::new();
-        for change in entry.changes.iter().chain(&entry.imports).filter(|change| is_new(&change.row)) {
-            let Some(family) = self.layout.family(change.family) else { continue };
-            if matches!(form, Form::Images | Form::Both) && self.imaged.insert(change.row.clone()) {
-                let image = self.image(&change.row, Depth::Newest, &self.call.columns)?;
+    /// If the images grow far too large, it stops before a row, and returns that.
+    fn take(&mut self, time: u64, entry: &FeedEntry) -> Result<Option<Bytes>, Error> {
+        let (from, rows) = (self.from, self.rows);
+        let changes = entry.changes.iter().chain(&entry.imports).map(|change| (&change.row, Some(change)));
+        let retries = entry.retries.iter().filter(|retry| retry.feed == 0 || retry.feed == from.feed);
+        let mut items: Vec<_> = changes.chain(retries.map(|retry| (&retry.row, None))).collect();
+        items.retain(|(row, _)| rows.contains(row) && from.read.as_ref().is_none_or(|read| read.at(row).0 < time));
+        items.sort_by_key(|&(row, _)| row);
+        let (first_event, limit) = (self.out.events.len(), self.out.bytes + MOST_ENTRY_BYTES);
+        let mut end = None;
+        for items in items.chunk_by(|one, other| one.0 == other.0) {
+            let row = items[0].0;
+            if self.out.bytes > limit {
+                end = Some(row.clone());
+                break;
+            }
+            self.take_row(row, items.iter().filter_map(|&(_, change)| change))?;
+            if items.iter().any(|(_, change)| change.is_none()) {
+                self.add_snapshot(row, true)?;
+            }
+        }
+        self.out.events[first_event..].sort_by_key(|event| event.stamp);
+        Ok(end)
+    }
+
+    fn take_row<'c>(&mut self, row: &Bytes, changes: impl Iterator<Item = &'c RowChange>) -> Result<(), Error> {
+        let (form, from, mut cells) = (self.call.form(), self.from, Vec::new());
+        for (change, family) in changes.filter_map(|change| Some((change, self.layout.family(change.family)?))) {
+            if matches!(form, Form::Images | Form::Both) && self.imaged.insert((row.clone(), None)) {
+                let image = self.image(row, Depth::Newest, &self.call.columns)?;
                 self.out.images.extend(image);
             }
-            if form == Form::Images || (form != Form::Versions && !from.is_filled(&change.row)) {
+            if form == Form::Images || (form != Form::Versions && !from.is_filled(row)) {
                 continue;
             }
             // Another cluster may have given it to the sink, while that was the home.
             let is_known = |stamp: Stamp| {
-                let heard = from.heard.get(&stamp.origin());
-                form != Form::Versions && heard.is_some_and(|heard| stamp.0 <= heard.at(&change.row).0)
+                form != Form::Versions
+                    && from.heard.get(&stamp.origin()).is_some_and(|heard| stamp.0 <= heard.at(row).0)
             };
             for one in Packed::decode(Some(&change.entries))?.entries.iter().filter(|one| !is_known(one.stamp)) {
-                cells.push((one.stamp, &change.row, fed(family, one, |bytes| change.entries.slice_ref(bytes))));
+                cells.push((one.stamp, fed(family, one, |bytes| change.entries.slice_ref(bytes))));
             }
         }
-        cells.sort_by_key(|&(stamp, row, _)| (stamp, row));
+        if form == Form::Versions && !self.add_live_versions(row, cells.iter().map(|(_, cell)| cell))? {
+            return Ok(());
+        }
+        cells.sort_by_key(|&(stamp, _)| stamp);
         let mut cells = cells.into_iter().peekable();
-        while let Some((stamp, row, first)) = cells.next() {
-            let rest = std::iter::from_fn(|| cells.next_if(|next| (next.0, next.1) == (stamp, row)).map(|next| next.2));
+        while let Some((stamp, first)) = cells.next() {
+            let rest = std::iter::from_fn(|| cells.next_if(|next| next.0 == stamp).map(|next| next.1));
             self.add_event(row, stamp, [first].into_iter().chain(rest).collect());
         }
-        for retry in entry.retries.iter().filter(|retry| retry.feed == 0 || retry.feed == from.feed) {
-            if is_new(&retry.row) {
-                self.add_snapshot(&retry.row, true)?;
+        Ok(())
+    }
+
+    /// For the columns whose changes do not say all by themselves. Returns false if they are too large.
+    fn add_live_versions<'c>(&mut self, row: &Bytes, cells: impl Iterator<Item = &'c FedCell>) -> Result<bool, Error> {
+        for cell in cells.filter(|cell| matches!(cell.kind(), Kind::Increment | Kind::Append | Kind::DeleteVersion)) {
+            let column = Column { family: cell.family.clone(), qualifier: cell.qualifier.clone() };
+            if !self.imaged.contains(&(row.clone(), Some(column.clone()))) {
+                let Some(image) = self.image(row, Depth::Live, std::slice::from_ref(&column))? else {
+                    return Ok(false);
+                };
+                self.out.images.push(image);
+                self.imaged.insert((row.clone(), Some(column)));
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn add_event(&mut self, row: &Bytes, stamp: Stamp, cells: Vec<FedCell>) {
@@ -196,20 +224,12 @@ impl Reading<'_> {
             () if self.layout.families.iter().all(is_deleted) => Op::DeleteRow,
             () => Op::Delete,
         };
-        if self.call.form() == Form::Versions {
-            for cell in &cells {
-                if matches!(cell.kind(), Kind::Increment | Kind::Append | Kind::DeleteVersion) {
-                    let (family, qualifier) = (cell.family.clone(), cell.qualifier.clone());
-                    self.unsettled.entry(row.clone()).or_default().push(changes_call::Column { family, qualifier });
-                }
-            }
-        }
         self.out.bytes += (row.len() + OVERHEAD + cells.iter().map(size).sum::<usize>()) as u64;
         self.out.events.push(RowEvent { row: row.clone(), op: op.into(), stamp: stamp.0, cells });
     }
 
     /// `None` if it is too large.
-    fn image(&mut self, row: &Bytes, depth: Depth, only: &[changes_call::Column]) -> Result<Option<RowEvent>, Error> {
+    fn image(&mut self, row: &Bytes, depth: Depth, only: &[Column]) -> Result<Option<RowEvent>, Error> {
         self.out.bytes += (row.len() + OVERHEAD) as u64;
         let Some(image) = self.imager.read(row, depth, only)? else {
             let reason = format!("it is larger than {} MiB", MOST_IMAGE_BYTES >> 20);

@@ -123,3 +123,23 @@ fn changes_are_kept_for_a_watcher_only_while_it_asks() {
     assert!(matches!(read(&store, &start, &all, 1000), Err(Error::Unkept)));
     assert_eq!((store.store().backlog(0).unwrap(), store.store().state().unwrap().feed), (None, None));
 }
+
+#[test]
+fn a_record_that_touches_many_large_rows_is_read_in_parts() {
+    let (families, all) = (vec![family(1, "f", &[])], Rows::default());
+    let (mut store, mut sink) = (Harness::new(families.clone()), Sink::default());
+    let write = |store: &mut Harness, qualifier, value: &[u8]| {
+        let batch = store.batch(
+            (0..6).map(|row| mutation(&row.to_string(), vec![edit(Kind::Put, qualifier, None, value)])).collect(),
+        );
+        store.apply(batch);
+    };
+    write(&mut store, "large", &vec![0; 9 << 20]);
+    store.feeds = vec![Feed { id: FEED, ..Feed::default() }];
+    store.alter(families);
+    sink.position.feed = FEED;
+    sink.position.fill(&all);
+    write(&mut store, "small", b"1");
+    assert_eq!((sink.step(&mut store, &all, 1000, false), sink.rows.len(), sink.history.len()), (true, 4, 4));
+    assert_eq!((sink.step(&mut store, &all, 1000, false), sink.rows.len(), sink.history.len()), (false, 6, 6));
+}

@@ -29,7 +29,8 @@ fn assert_same(source: &Source, feed: &str, copy: &Table) {
 fn versions_markers_and_ttls_arrive_through_kills_of_the_node() {
     let (mut rig, hbase) = (Rig::start(Backend::Embedded), client_of(shared_hbase()));
     let (source, copy) = (Source::create(rig.node.rpc_address()), hbase.table("fed:copy"));
-    source.write([Delete::new("marked").up_to(9)]);
+    source.write([1, 2].map(|time| put("older", "a", "1").at(time)));
+    source.write([Delete::new("marked").up_to(9), Delete::new("older").version("f", "a", None)]);
     source.under_writes(|more| {
         more();
         source.add("old", "hbase", &format!("{}/fed:copy", shared_hbase().rpc_address()));

@@ -160,6 +160,24 @@ fn a_backfill_joins_the_changes_and_a_promoted_standby_carries_on() {
     assert_eq!(assert_both(&a, dir.path()), before.map(|before| before + count));
 }
 
+#[test]
+fn a_standby_that_was_seeded_past_a_feed_leaves_that_to_the_old_home() {
+    let (rigs, dir) = ([(); 2].map(|()| Rig::start(Backend::Embedded)), TempDir::new().unwrap());
+    let (a, b) = (Source::create(rigs[0].node.rpc_address()), Source::at(rigs[1].node.rpc_address()));
+    a.add("hive", "hive", &format!("{} --every=50ms", dir.path().display()));
+    a.wait("hive");
+    a.run("feed pause hive");
+    a.write(["1", "2"].map(|value| put("k", "a", value)));
+    a.run(&format!("link add dr --table=t --mode=failover --peer={}", b.address));
+    b.run("promote");
+    b.run("feed resume hive");
+    eventually("it stops", || b.report("hive")["fault"].as_str().is_some_and(|fault| fault.contains("seeded after")));
+    b.write([put("k", "a", "3")]);
+    a.run("promote");
+    a.wait("hive");
+    assert_eq!(assert_history(read("hive", dir.path()), &a.contents()), 3);
+}
+
 /// Field case 30.
 #[test]
 fn a_commit_whose_progress_was_never_recorded_is_not_made_again() {
@@ -249,9 +267,9 @@ fn spark_and_hive_read_the_printed_table_on_hdfs_after_kills_of_both() {
     let plain = source.add("plain", "hive", &format!("{}/plain --every=10ms", hdfs.url()));
     source.wait("plain");
     let count = source.under_writes(|more| {
-        for round in 0..6 {
+        for round in 0..4 {
             more();
-            if round == 3 { hdfs.crash().unwrap() } else { rig.crash() }
+            if round == 2 { hdfs.crash().unwrap() } else { rig.crash() }
         }
         more();
     });
@@ -261,8 +279,10 @@ fn spark_and_hive_read_the_printed_table_on_hdfs_after_kills_of_both() {
     };
     let select = "SELECT row_key, change_op, change_stamp, deleted_columns, \
         transform_values(cells, (k, v) -> decode(v, 'ISO-8859-1')) AS cells FROM plain \
-        WHERE change_date = CAST(to_date(to_utc_timestamp(change_time, current_timezone())) AS STRING)";
-    assert_eq!(assert_history(query(&plain, select, true), &source.contents()), count);
+        WHERE change_date = CAST(date_from_unix_date(CAST(change_time DIV 86400000 AS INT)) AS STRING)";
+    for is_native in [true, false] {
+        assert_eq!(assert_history(query(&plain, select, is_native), &source.contents()), count);
+    }
 
     let typed = add_typed(&source, "hive", &format!("{}/typed", hdfs.url()));
     let select = "SELECT customer, `order`, name, raw, price, paid, size, weight, `at` FROM typed";

@@ -7,6 +7,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
 use super::{Source, put};
+use crate::support::requests::noise;
 use crate::support::{Backend, HANG, Rig, Stranger, assert_names, shared_kafka, shared_pulsar};
 
 #[test]
@@ -15,7 +16,9 @@ fn kafka_gets_every_change_through_kills_of_the_node() {
     let source = Source::create(rig.node.rpc_address());
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", kafka.bootstrap()).set("group.id", "test");
-    Stranger::new(&kafka.bootstrap()).create("fed", 1);
+    let admin = Stranger::new(&kafka.bootstrap());
+    admin.create("fed", 1);
+    admin.configure("fed", &[("max.message.bytes", "50000")]);
     source.add("out", "topic", &format!("{}/fed", kafka.url()));
     source.wait("out");
     let count = source.under_writes(|more| {
@@ -25,9 +28,13 @@ fn kafka_gets_every_change_through_kills_of_the_node() {
         }
         more();
     });
-    source.write([put("large", "a", &"x".repeat(2 << 20)), put("last", "a", "1")]);
+    source.write([
+        put("large", "a", &"x".repeat(2 << 20)),
+        put("medium", "a", &hex::encode(noise(1, 50_000))),
+        put("last", "a", "1"),
+    ]);
     source.wait("out");
-    assert_names(source.run("feed rejects out"), &["'large': ", "too large"]);
+    assert_names(source.run("feed rejects out"), &["'large': ", "'medium': ", "too large", "2 rows"]);
 
     let (consumer, mut start): (BaseConsumer, _) = (config.create().unwrap(), TopicPartitionList::new());
     start.add_partition_offset("fed", 0, Offset::Beginning).and_then(|()| consumer.assign(&start)).unwrap();

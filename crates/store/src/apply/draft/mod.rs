@@ -321,17 +321,13 @@ impl<'a> Draft<'a> {
             }
             drafted.write(self.db, batch, family, row, at, heat)?;
         }
-        if let Some(link) = &mut state.link {
-            if !entry.changes.is_empty() {
-                (link.written, link.changed) = (state.time, state.time);
-            }
-            if !entry.imports.is_empty() {
-                entry.heard = link.heard.clone();
-            }
+        if let Some(link) = state.link.as_mut().filter(|_| !entry.changes.is_empty()) {
+            (link.written, link.changed) = (state.time, state.time);
         }
         if let Some(feed) = state.feed.as_mut().filter(|_| entry != FeedEntry::default()) {
             if let Some(cursor) = state.cursor.as_ref().filter(|_| self.is_fed) {
                 (entry.incarnation, entry.position) = (cursor.incarnation.clone(), cursor.position);
+                entry.heard = state.link.as_ref().map(|link| link.heard.clone()).unwrap_or_default();
             }
             feed::add(batch, feed, state.time, entry);
         }
