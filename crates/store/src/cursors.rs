@@ -54,7 +54,7 @@ impl Store {
     fn refusals(&self, feed: u64, rows: &Rows) -> Result<Refusals, Error> {
         let mut options = rocksdb::ReadOptions::default();
         options.set_iterate_upper_bound(match rows.end.is_empty() {
-            true => keys::beyond_refused(feed),
+            true => keys::reminded(feed, &[]),
             false => keys::refused(feed, &rows.end),
         });
         let (mut iter, mut refusals) = (self.db.raw_iterator_opt(options), Refusals::default());

@@ -16,7 +16,7 @@ pub(crate) const REJECT: u8 = b'x';
 pub(crate) const STRANDED: u8 = b'm';
 pub(crate) const FEED: u8 = b'q';
 pub(crate) const CURSOR: u8 = b'p';
-const REFUSED: u8 = b'j';
+const LISTED: u8 = b'j';
 const FRAGMENT: u8 = b'f';
 const RESUME: u8 = b'r';
 
@@ -108,12 +108,35 @@ pub(crate) fn numbered(kind: u8, number: u64) -> Vec<u8> {
     [&[kind][..], &number.to_be_bytes()].concat()
 }
 
-pub(crate) fn refused(feed: u64, row: &[u8]) -> Vec<u8> {
-    [&numbered(REFUSED, feed)[..], &[0], row].concat()
+/// The lists that a feed has in a shard, in the order of their keys.
+#[derive(Clone, Copy)]
+pub(crate) enum List {
+    Refused,
+    Reminded,
+    Reminders,
+    End,
 }
 
-pub(crate) fn beyond_refused(feed: u64) -> Vec<u8> {
-    [&numbered(REFUSED, feed)[..], &[1]].concat()
+pub(crate) fn listed(feed: u64, list: List, rest: &[u8]) -> Vec<u8> {
+    [&numbered(LISTED, feed)[..], &[list as u8], rest].concat()
+}
+
+pub(crate) fn refused(feed: u64, row: &[u8]) -> Vec<u8> {
+    listed(feed, List::Refused, row)
+}
+
+pub(crate) fn reminded(feed: u64, row: &[u8]) -> Vec<u8> {
+    listed(feed, List::Reminded, row)
+}
+
+pub(crate) fn reminder(feed: u64, at_ms: u64, row: &[u8]) -> Vec<u8> {
+    listed(feed, List::Reminders, &[&at_ms.to_be_bytes(), row].concat())
+}
+
+/// The time and the row in a key that [`reminder`] made.
+pub(crate) fn reminder_of(key: &[u8]) -> Option<(u64, &[u8])> {
+    let (at_ms, row) = key.get(listed(0, List::Reminders, &[]).len()..)?.split_first_chunk()?;
+    Some((u64::from_be_bytes(*at_ms), row))
 }
 
 pub(crate) fn fragment(id: u64, index: u32) -> Vec<u8> {

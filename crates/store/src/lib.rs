@@ -28,6 +28,7 @@ mod markers;
 mod merge;
 mod packed;
 mod read;
+mod reminders;
 mod scan;
 mod split;
 mod store;

@@ -141,7 +141,10 @@ impl seiwal_feeds::Table for Tap<'_> {
 
     async fn read(&self, call: ChangesCall) -> Result<Changes> {
         let call = ChangesCall { table: Some(self.table.clone()), ..call };
-        Ok(self.persist(|deadline| self.node.read_changes(&call, deadline)).await?)
+        let batch = self.persist(|deadline| self.node.read_changes(&call, deadline)).await?;
+        self.tell_of(&batch.reminders, |one| &one.row, |reminders| FeedErrand { reminders, ..FeedErrand::default() })
+            .await?;
+        Ok(batch)
     }
 
     async fn record(&self, cursor: &FeedCursor) -> Result<()> {

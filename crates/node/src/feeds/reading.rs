@@ -65,6 +65,7 @@ impl Node {
                 batch.events.extend(found.events);
                 batch.images.extend(found.images);
                 batch.refused.extend(found.refused);
+                batch.reminders.extend(found.reminders);
                 batch.bytes += found.bytes;
                 behind.extend(found.is_behind.then(|| shard.clone()));
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use seiwal_model::changes_call::Form;
 use seiwal_model::errand::Kind as Errand;
-use seiwal_model::{Changes, ChangesCall, FeedCall, FeedStanding, Hold, Stamp};
+use seiwal_model::{Changes, ChangesCall, FeedCall, FeedErrand, FeedStanding, Hold, Stamp};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Answer, Pending, Shard, not_owner};
@@ -25,12 +25,25 @@ impl Shard {
         if call.form() == Form::Versions && state.feed.is_some_and(|feed| Stamp(feed.written).ms() == now_ms) {
             // It ends the millisecond of the last change, even where shard time is ahead of the clock.
             let hold = Errand::Hold(Hold { length_ms: 0, stamp: Stamp::from_ms(now_ms as u64 + 1).0 });
-            if let Answer::Declined(_) = self.write(Pending::new(&self.context, vec![hold.into()])?, deadline).await? {
-                return Err(not_owner());
-            }
+            self.log_errand(hold, deadline).await?;
         }
-        let clock_ms = self.context.peers.clock_ms();
-        Ok(offload(move || store.changes(&call, &rows, clock_ms)).await?)
+        let (feed, clock_ms) =
+            (call.position.as_ref().map_or(0, |position| position.feed), self.context.peers.clock_ms());
+        let is_due = store.has_due_reminder(feed, clock_ms)?;
+        if is_due {
+            self.log_errand(Errand::Feed(FeedErrand { feed, reminds: true, ..FeedErrand::default() }), deadline)
+                .await?;
+        }
+        let is_still_due = is_due && store.has_due_reminder(feed, clock_ms)?;
+        let changes = offload(move || store.changes(&call, &rows, clock_ms)).await?;
+        Ok(Changes { is_behind: changes.is_behind || is_still_due, ..changes })
+    }
+
+    async fn log_errand(&self, errand: Errand, deadline: Instant) -> Result<(), Fault> {
+        match self.write(Pending::new(&self.context, vec![errand.into()])?, deadline).await? {
+            Answer::Done(outcomes) => outcomes.into_iter().try_for_each(|outcome| outcome.map(drop)),
+            Answer::Declined(_) => Err(not_owner()),
+        }
     }
 
     pub(super) async fn await_changes(&self, call: &ChangesCall, deadline: Instant) -> Result<(), Fault> {

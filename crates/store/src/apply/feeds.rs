@@ -8,7 +8,7 @@ use seiwal_model::{FeedCursor, FeedErrand, FeedPosition, FeedState, Linkage, Ret
 use super::Staged;
 use super::draft::Draft;
 use crate::cursors::read_cursor;
-use crate::{Db, Error, feed, keys};
+use crate::{Db, Error, feed, keys, reminders};
 
 /// In place of a feed's id.
 pub(crate) const WATCH: u64 = 0;
@@ -30,8 +30,9 @@ pub(super) fn follow(staged: &mut Staged, schema: &Schema) {
     }
     for id in old.into_keys() {
         feed.seeds.remove(&id);
+        feed.reminded_ms.remove(&id);
         batch.delete(keys::numbered(keys::CURSOR, id));
-        batch.delete_range(keys::refused(id, &[]), keys::beyond_refused(id));
+        batch.delete_range(keys::refused(id, &[]), keys::listed(id, keys::List::End, &[]));
     }
     trim(staged, schema.linkage.as_ref());
 }
@@ -56,7 +57,7 @@ pub(super) fn expire(staged: &mut Staged, linkage: Option<&Linkage>) {
 }
 
 /// Returns false if the shard keeps nothing for that feed. `rows` are the shard's.
-pub(super) fn run(staged: &mut Staged, draft: &mut Draft<'_>, errand: &FeedErrand, rows: &Rows) -> bool {
+pub(super) fn run(staged: &mut Staged, draft: &mut Draft<'_>, errand: &FeedErrand, rows: &Rows) -> Result<bool, Error> {
     let Staged { state, batch, .. } = staged;
     if errand.feed == WATCH {
         let (feed, now_ms) = (state.feed.get_or_insert_default(), draft.time.ms() as u64);
@@ -64,7 +65,8 @@ pub(super) fn run(staged: &mut Staged, draft: &mut Draft<'_>, errand: &FeedErran
         *hold = Stamp::from_ms(now_ms.saturating_sub(WATCH_LAG_MS)).0.max(*hold);
         feed.watched_until = now_ms + WATCH_MS;
     }
-    let Some(hold) = state.feed.as_mut().and_then(|feed| feed.holds.get_mut(&errand.feed)) else { return false };
+    let Some(feed) = &mut state.feed else { return Ok(false) };
+    let Some(hold) = feed.holds.get_mut(&errand.feed) else { return Ok(false) };
     if let Some(cursor) = &errand.cursor {
         let least = cursor.passed.iter().chain(&cursor.kept).map(|position| position.least_read(rows)).min();
         *hold = least.unwrap_or(0).min(state.time).max(*hold);
@@ -75,10 +77,16 @@ pub(super) fn run(staged: &mut Staged, draft: &mut Draft<'_>, errand: &FeedErran
     }
     for row in &errand.retries {
         batch.delete(keys::refused(errand.feed, row));
-        draft.retries.push(Retry { feed: errand.feed, row: row.clone() });
+        draft.retries.push(Retry { feed: errand.feed, row: row.clone(), is_expiry: false });
     }
+    let now_ms = draft.time.ms() as u64;
+    if errand.reminds {
+        let due = reminders::take(draft.db, batch, feed, errand.feed, now_ms)?;
+        draft.retries.extend(due.into_iter().map(|row| Retry { feed: errand.feed, row, is_expiry: true }));
+    }
+    errand.reminders.iter().for_each(|reminder| reminders::add(batch, errand.feed, reminder, now_ms));
     trim(staged, draft.layout.linkage());
-    true
+    Ok(true)
 }
 
 /// Takes note that rows have been seeded as of `stamp`.

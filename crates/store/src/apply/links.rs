@@ -70,7 +70,7 @@ pub(super) fn run<'a>(
             feeds::trim(staged, Some(linkage));
         }
         Errand::Feed(errand) => {
-            if !feeds::run(staged, draft, errand, rows) {
+            if !feeds::run(staged, draft, errand, rows)? {
                 return Ok(refused("the table has no such feed"));
             }
         }

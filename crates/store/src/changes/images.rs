@@ -30,10 +30,12 @@ pub(super) struct Image {
     pub(super) exists: bool,
     pub(super) cells: Vec<FedCell>,
     pub(super) bytes: usize,
+    /// The last millisecond in which all its newest cells live.
+    pub(super) lasts_until: Option<u64>,
 }
 
 pub(super) struct Imager<'v> {
-    view: &'v View<'v>,
+    pub(super) view: &'v View<'v>,
     layout: &'v Layout,
     now: Stamp,
     replay: Replay,
@@ -93,7 +95,14 @@ impl<'v> Imager<'v> {
                 let resolved = replay.run(entries, markers, rules, now, &arena);
                 let versions = replay.versions(&resolved).take(if depth == Depth::Newest { 1 } else { usize::MAX });
                 for version in versions {
-                    image.exists = true;
+                    let family_ttl =
+                        rules.last().filter(|(_, rules)| rules.min_versions == 0).and_then(|(_, rules)| rules.ttl_ms);
+                    let ends = version
+                        .ttl_ms
+                        .into_iter()
+                        .chain(family_ttl)
+                        .map(|ttl| ttl.saturating_add(version.timestamp as u64));
+                    (image.exists, image.lasts_until) = (true, ends.chain(image.lasts_until).min());
                     stamped.extend(is_wanted.then(|| (version.stamp, fed(family, version, own))));
                 }
             }

@@ -14,7 +14,8 @@ use seiwal_model::changes_call::{Column, Form};
 use seiwal_model::edit::Kind;
 use seiwal_model::row_event::Op;
 use seiwal_model::{
-    Changes, ChangesCall, FedCell, FeedEntry, FeedPosition, Progress, RefusedRow, RowChange, RowEvent, Rows, Stamp,
+    Changes, ChangesCall, FedCell, FeedEntry, FeedPosition, Progress, RefusedRow, Reminder, RowChange, RowEvent, Rows,
+    Stamp,
 };
 
 use self::images::{Depth, Imager, MOST_IMAGE_BYTES};
@@ -25,7 +26,7 @@ use crate::packed::{Entry, Packed};
 use crate::read::{Iter, Tier, View};
 use crate::split::span;
 use crate::store::read_state;
-use crate::{Error, Store, keys};
+use crate::{Error, Store, keys, reminders};
 
 /// What an event or a cell takes in memory beside its bytes.
 const OVERHEAD: usize = 96;
@@ -50,6 +51,13 @@ fn fed(family: &Family, entry: &Entry<'_>, own: impl Fn(&[u8]) -> Bytes) -> FedC
 
 fn size(cell: &FedCell) -> usize {
     cell.qualifier.len() + cell.value.len() + OVERHEAD
+}
+
+/// What an entry of the feed says of a row.
+enum Item<'e> {
+    Change(&'e RowChange),
+    Retry,
+    Expiry,
 }
 
 struct Reading<'r> {
@@ -145,9 +153,11 @@ impl Reading<'_> {
     /// If the images grow far too large, it stops before a row, and returns that.
     fn take(&mut self, time: u64, entry: &FeedEntry) -> Result<Option<Bytes>, Error> {
         let (from, rows) = (self.from, self.rows);
-        let changes = entry.changes.iter().chain(&entry.imports).map(|change| (&change.row, Some(change)));
+        let changes = entry.changes.iter().chain(&entry.imports).map(|change| (&change.row, Item::Change(change)));
         let retries = entry.retries.iter().filter(|retry| retry.feed == 0 || retry.feed == from.feed);
-        let mut items: Vec<_> = changes.chain(retries.map(|retry| (&retry.row, None))).collect();
+        let mut items: Vec<_> = changes
+            .chain(retries.map(|retry| (&retry.row, if retry.is_expiry { Item::Expiry } else { Item::Retry })))
+            .collect();
         items.retain(|(row, _)| rows.contains(row) && from.read.as_ref().is_none_or(|read| read.at(row).0 < time));
         items.sort_by_key(|&(row, _)| row);
         let (first_event, limit) = (self.out.events.len(), self.out.bytes + MOST_ENTRY_BYTES);
@@ -158,9 +168,13 @@ impl Reading<'_> {
                 end = Some(row.clone());
                 break;
             }
-            self.take_row(row, items.iter().filter_map(|&(_, change)| change))?;
-            if items.iter().any(|(_, change)| change.is_none()) {
-                self.add_snapshot(row, true)?;
+            self.take_row(
+                row,
+                items.iter().filter_map(|(_, item)| if let Item::Change(change) = item { Some(*change) } else { None }),
+            )?;
+            match items.iter().any(|(_, item)| matches!(item, Item::Retry)) {
+                true => self.add_snapshot(row, true)?,
+                false => self.add_image(row)?,
             }
         }
         self.out.events[first_event..].sort_by_key(|event| event.stamp);
@@ -170,10 +184,6 @@ impl Reading<'_> {
     fn take_row<'c>(&mut self, row: &Bytes, changes: impl Iterator<Item = &'c RowChange>) -> Result<(), Error> {
         let (form, from, mut cells) = (self.call.form(), self.from, Vec::new());
         for (change, family) in changes.filter_map(|change| Some((change, self.layout.family(change.family)?))) {
-            if matches!(form, Form::Images | Form::Both) && self.imaged.insert((row.clone(), None)) {
-                let image = self.image(row, Depth::Newest, &self.call.columns)?;
-                self.out.images.extend(image);
-            }
             if form == Form::Images || (form != Form::Versions && !from.is_filled(row)) {
                 continue;
             }
@@ -194,6 +204,14 @@ impl Reading<'_> {
         while let Some((stamp, first)) = cells.next() {
             let rest = std::iter::from_fn(|| cells.next_if(|next| next.0 == stamp).map(|next| next.1));
             self.add_event(row, stamp, [first].into_iter().chain(rest).collect());
+        }
+        Ok(())
+    }
+
+    fn add_image(&mut self, row: &Bytes) -> Result<(), Error> {
+        if matches!(self.call.form(), Form::Images | Form::Both) && self.imaged.insert((row.clone(), None)) {
+            let image = self.image(row, Depth::Newest, &self.call.columns)?;
+            self.out.images.extend(image);
         }
         Ok(())
     }
@@ -237,6 +255,12 @@ impl Reading<'_> {
             return Ok(None);
         };
         self.out.bytes += image.bytes as u64;
+        if let Some(at_ms) = image.lasts_until.filter(|_| matches!(self.call.form(), Form::Images | Form::Both)) {
+            let reminder = Reminder { row: row.clone(), at_ms };
+            if !reminders::has(self.imager.view, self.from.feed, &reminder)? {
+                self.out.reminders.push(reminder);
+            }
+        }
         let op = if image.exists { Op::Snapshot } else { Op::DeleteRow };
         Ok(Some(RowEvent { row: row.clone(), op: op.into(), stamp: self.time, cells: image.cells }))
     }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use seiwal_client::{Delete, Increment, Put};
+use seiwal_client::{Delete, FamilySchema, Increment, Put};
 use seiwal_testkit::{Hdfs, Python, S3, SeiwalOptions, run, spark_sql};
 use seiwal_wire::frame::Payload;
 use serde_json::{Value, json};
@@ -205,6 +206,25 @@ fn a_commit_whose_progress_was_never_recorded_is_not_made_again() {
     source.write((100..150).map(|number| Delete::new(key(number))));
     steer(["resume", "wait"]);
     assert_eq!((assert_both(&source, dir.path()), source.contents().len()), ([1150; 2], 950));
+}
+
+#[test]
+fn what_expires_leaves_the_current_table() {
+    let (mut rig, dir) = (Rig::start(Backend::Embedded), TempDir::new().unwrap());
+    let source = Source::at(rig.node.rpc_address());
+    block_on(source.client.admin().create_table(super::schema("t").family(FamilySchema::new("brief").set("TTL", 5))))
+        .unwrap();
+    source.write([Put::new("backfilled").column("brief", "a", "1"), put("kept", "a", "1").column("brief", "a", "1")]);
+    source.add("delta", "delta", &format!("{} --every=50ms", dir.path().display()));
+    source.write([
+        put("twice", "a", "1").ttl(Duration::from_secs(3)),
+        put("twice", "b", "1").ttl(Duration::from_secs(6)),
+    ]);
+    source.wait("delta");
+    rig.crash();
+    eventually("all has expired", || source.contents().len() == 1);
+    eventually("the sink follows", || read("delta", &dir.path().join("current")).len() == 1);
+    assert_current(&read("delta", &dir.path().join("current")), &source.contents());
 }
 
 const MAPPING: &str = r#"{"row":"{customer:04}#{order}","timestamp":"at","columns":{"f:a":"name","f:b":"raw:bytes","f:c":"price:double","f:d":"paid:boolean","f:e":"size:short","f:f":"weight:float","g:n":"views:long"}}"#;

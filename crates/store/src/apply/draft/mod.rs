@@ -296,7 +296,7 @@ impl<'a> Draft<'a> {
     /// Puts `entries` in place of all that is stored for the row and family up to `stamp`.
     pub(super) fn replace(&mut self, change: &'a RowChange, entries: Vec<Entry<'a>>, stamp: Stamp) {
         self.advance(stamp);
-        self.retries.push(Retry { feed: 0, row: change.row.clone() });
+        self.retries.push(Retry { feed: 0, row: change.row.clone(), is_expiry: false });
         self.rows.entry((change.family, &change.row)).or_default().repair = Some((stamp, entries));
     }
 
