@@ -7,8 +7,9 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode as Code;
 
+use super::admin::ATTEMPT;
 use super::settings;
-use crate::task::{self, Background, PATIENCE};
+use crate::task::{self, Background};
 use crate::{Error, Message, Publisher};
 
 pub(crate) struct KafkaPublisher {
@@ -18,17 +19,20 @@ pub(crate) struct KafkaPublisher {
 
 impl KafkaPublisher {
     pub(crate) async fn connect(brokers: &str, topic: &str) -> Result<Self, Error> {
-        let (config, topic) = (settings::publisher(brokers), topic.to_owned());
-        task::blocking(move || {
-            let failed = |cause: KafkaError| Error::Unavailable(format!("cannot reach the topic {topic}: {cause}"));
-            let producer: FutureProducer = config.create().map_err(failed)?;
-            let found = producer.client().fetch_metadata(Some(&topic), PATIENCE).map_err(failed)?;
-            if let Some(code) = found.topics().first().and_then(|found| found.error()).map(Code::from) {
-                return Err(failed(KafkaError::MetadataFetch(code)));
-            }
-            Ok(Self { producer: Background::new(producer), topic })
-        })
-        .await
+        let failed = |cause: KafkaError| Error::Unavailable(cause.to_string());
+        let producer: FutureProducer = settings::publisher(brokers).create().map_err(failed)?;
+        let publisher = Self { producer: Background::new(producer), topic: topic.to_owned() };
+        // A broker that creates topics on demand says at first that there is none.
+        let look = || {
+            let (producer, topic) = (FutureProducer::clone(&publisher.producer), topic.to_owned());
+            task::blocking(move || {
+                let found = producer.client().fetch_metadata(Some(&topic), ATTEMPT).map_err(failed)?;
+                let refusal = found.topics().first().and_then(|found| found.error());
+                refusal.map_or(Ok(()), |code| Err(failed(KafkaError::MetadataFetch(code.into()))))
+            })
+        };
+        task::persist(|cause| format!("cannot reach the topic {topic}: {cause}"), look).await?;
+        Ok(publisher)
     }
 
     /// Queues a message at once. The future says whether it was small enough.

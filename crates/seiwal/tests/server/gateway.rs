@@ -11,6 +11,7 @@ const ABOUT_REGIONS: &str = "LocationTest RegionAdminTest aScanMayAskForMetrics 
     flushesAndCompactionsChangeNoAnswer truncatingMayKeepTheSplits";
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn the_suite_passes_but_for_what_it_says_of_regions() {
     let rig = Rig::start(Backend::Embedded);
     let gateway = Seiwal::gateway(BINARY, &[rig.node.rpc_address().to_string()], &[]).unwrap();

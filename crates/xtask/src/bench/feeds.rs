@@ -39,10 +39,10 @@ pub(crate) struct Args {
     #[arg(long, value_delimiter = ',')]
     sinks: Vec<Sink>,
     /// Rows of ten 100-byte fields in the backfill, and as many new ones in the backlog
-    #[arg(long, default_value = "200000")]
+    #[arg(long, default_value = "100000")]
     rows: u64,
     /// For how long freshness is measured
-    #[arg(long, default_value = "30")]
+    #[arg(long, default_value = "20")]
     seconds: u64,
 }
 

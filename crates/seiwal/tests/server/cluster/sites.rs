@@ -79,6 +79,7 @@ impl Drop for Sites {
 }
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn on_kafka() {
     let mut sites = Sites::start(Broker::Kafka);
     tables_go_where_they_ask(&sites);
