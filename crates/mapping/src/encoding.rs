@@ -12,8 +12,8 @@ pub(crate) enum Encoding {
     /// The same, but that a sink does not take it for text.
     Bytes,
     /// A whole number as text, and any number.
-    Integer,
-    Number,
+    TextLong,
+    TextDouble,
     /// A whole number as text, with zeros in front up to this width.
     Padded(usize),
     Long,
@@ -31,8 +31,8 @@ impl FromStr for Encoding {
         Ok(match (name, name.strip_prefix('0').map(str::parse)) {
             ("text", _) => Self::Text,
             ("bytes", _) => Self::Bytes,
-            ("integer", _) => Self::Integer,
-            ("number", _) => Self::Number,
+            ("text-long", _) => Self::TextLong,
+            ("text-double", _) => Self::TextDouble,
             ("long", _) => Self::Long,
             ("int", _) => Self::Int,
             ("short", _) => Self::Short,
@@ -42,8 +42,8 @@ impl FromStr for Encoding {
             (_, Some(Ok(width @ 1..=99))) => Self::Padded(width),
             _ => {
                 return Err(format!(
-                    "'{name}' is none of text, bytes, integer, number, long, int, short, double, float, boolean and a \
-                     width such as 08"
+                    "'{name}' is none of text, bytes, text-long, text-double, long, int, short, double, float, boolean \
+                     and a width such as 08"
                 ));
             }
         })
@@ -65,8 +65,8 @@ impl Encoding {
         let real = |is_finite: bool| is_finite || !text.contains(|c: char| c.is_ascii_digit());
         let (encoded, wanted) = match self {
             Self::Text | Self::Bytes => unreachable!("it has been returned"),
-            Self::Integer => (whole.parse().ok().map(|n: i64| n.to_string().into()), "a whole number"),
-            Self::Number => (text.parse::<f64>().ok().map(|_| text.as_bytes().into()), "a number"),
+            Self::TextLong => (whole.parse().ok().map(|n: i64| n.to_string().into()), "a whole number"),
+            Self::TextDouble => (text.parse::<f64>().ok().map(|_| text.as_bytes().into()), "a number"),
             Self::Padded(width) => {
                 let digits = whole.parse::<u128>().ok().map(|number| format!("{number:0width$}").into_bytes());
                 (
@@ -92,9 +92,9 @@ impl Encoding {
         match self {
             Self::Text => Type::Text,
             Self::Bytes => Type::Bytes,
-            Self::Integer | Self::Padded(_) | Self::Long => Type::Long,
+            Self::TextLong | Self::Padded(_) | Self::Long => Type::Long,
             Self::Int | Self::Short => Type::Int,
-            Self::Number | Self::Double => Type::Double,
+            Self::TextDouble | Self::Double => Type::Double,
             Self::Float => Type::Float,
             Self::Boolean => Type::Boolean,
         }
@@ -103,7 +103,7 @@ impl Encoding {
     /// How many bytes it takes, if that is always the same.
     pub(crate) fn width(self) -> Option<usize> {
         match self {
-            Self::Text | Self::Bytes | Self::Integer | Self::Number => None,
+            Self::Text | Self::Bytes | Self::TextLong | Self::TextDouble => None,
             Self::Padded(width) => Some(width),
             Self::Long | Self::Double => Some(8),
             Self::Int | Self::Float => Some(4),
@@ -117,10 +117,12 @@ impl Encoding {
         let (decoded, wanted) = match self {
             Self::Text => (text().map(Datum::Text), "text in UTF-8"),
             Self::Bytes => (Some(Datum::Bytes(bytes)), "bytes"),
-            Self::Integer | Self::Padded(_) => {
+            Self::TextLong | Self::Padded(_) => {
                 (text().and_then(|text| text.trim().parse().ok()).map(Datum::Long), "a whole number as text")
             }
-            Self::Number => (text().and_then(|text| text.trim().parse().ok()).map(Datum::Double), "a number as text"),
+            Self::TextDouble => {
+                (text().and_then(|text| text.trim().parse().ok()).map(Datum::Double), "a number as text")
+            }
             Self::Long => (bytes.try_into().ok().map(i64::from_be_bytes).map(Datum::Long), "a long, of 8 bytes"),
             Self::Int => (bytes.try_into().ok().map(i32::from_be_bytes).map(Datum::Int), "an int, of 4 bytes"),
             Self::Short => {

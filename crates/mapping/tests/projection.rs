@@ -24,7 +24,10 @@ fn project(row: &str, key: &'static [u8], kind: &str, value: &'static [u8]) -> S
 #[test]
 fn keys_and_cells_become_typed_fields() {
     assert_eq!(project("u{id:int}{rest}", b"u\0\0\x01\0x", "short", b"\xff\xfe"), r#"[Int(256), Text("x"), Int(-2)]"#);
-    assert_eq!(project("{x}--{n:03}", b"a-b--007", "number", b" 1e3"), r#"[Text("a-b"), Long(7), Double(1000.0)]"#);
+    assert_eq!(
+        project("{x}--{n:03}", b"a-b--007", "text-double", b" 1e3"),
+        r#"[Text("a-b"), Long(7), Double(1000.0)]"#
+    );
     assert_eq!(project("{x}!", b"a!b", "text", b""), "its key: it does not have the form of the mapping's row");
     assert_eq!(project("{x}", b"a", "long", b"7"), "the column 'f:q': '7' is not a long, of 8 bytes");
     assert_eq!(project("{x}", b"a", "text", b"\xff"), r"the column 'f:q': '\xff' is not text in UTF-8");

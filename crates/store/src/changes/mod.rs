@@ -183,15 +183,14 @@ impl Reading<'_> {
 
     fn take_row<'c>(&mut self, row: &Bytes, changes: impl Iterator<Item = &'c RowChange>) -> Result<(), Error> {
         let (form, from, mut cells) = (self.call.form(), self.from, Vec::new());
+        if form == Form::Images || (form != Form::Versions && !from.is_filled(row)) {
+            return Ok(());
+        }
+        // Another cluster may have given it to the sink, while that was the home.
+        let is_known = |stamp: Stamp| {
+            form != Form::Versions && from.heard.get(&stamp.origin()).is_some_and(|heard| stamp.0 <= heard.at(row).0)
+        };
         for (change, family) in changes.filter_map(|change| Some((change, self.layout.family(change.family)?))) {
-            if form == Form::Images || (form != Form::Versions && !from.is_filled(row)) {
-                continue;
-            }
-            // Another cluster may have given it to the sink, while that was the home.
-            let is_known = |stamp: Stamp| {
-                form != Form::Versions
-                    && from.heard.get(&stamp.origin()).is_some_and(|heard| stamp.0 <= heard.at(row).0)
-            };
             for one in Packed::decode(Some(&change.entries))?.entries.iter().filter(|one| !is_known(one.stamp)) {
                 cells.push((one.stamp, fed(family, one, |bytes| change.entries.slice_ref(bytes))));
             }

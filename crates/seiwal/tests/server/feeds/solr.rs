@@ -131,7 +131,7 @@ fn a_refused_row_is_set_aside_until_it_is_retried(solr: &Solr) {
     let rig = Rig::start(Backend::Embedded);
     let source = Source::create(rig.node.rpc_address());
     // Solr wants a number for the first field, and the mapping for the second.
-    let mapping = r#"{"row":"typed-{n_l:integer}","columns":{"f:a":"a_l","f:b":"b_d:number"}}"#;
+    let mapping = r#"{"row":"typed-{n_l:text-long}","columns":{"f:a":"a_l","f:b":"b_d:text-double"}}"#;
     source.write((0..20).map(|number| put(&format!("typed-{number}"), "a", "7").column("f", "b", "0.5")));
     source.write([put("typed-3", "a", "seven"), put("typed-17", "b", "half")]);
     source.add("search", "solr", &format!("{} --mapping={mapping}", solr.url()));

@@ -61,7 +61,7 @@ fn pulsar_gets_typed_changes_in_order() {
         .unwrap();
     pulsar.admin("PUT", "persistent/public/fed/out", "{}").unwrap();
     let broker = pulsar.url().split('?').next().unwrap().to_owned();
-    source.add("out", "topic", &format!(r#"{broker}/public/fed/out --mapping={{"columns":{{"f:a":"a:integer"}}}}"#));
+    source.add("out", "topic", &format!(r#"{broker}/public/fed/out --mapping={{"columns":{{"f:a":"a:text-long"}}}}"#));
     source.wait("out");
     source.write((1..=90).map(|number| put("k", "a", &number.to_string())));
     source.wait("out");
