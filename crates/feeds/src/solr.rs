@@ -4,7 +4,7 @@
 //! feed. So one that arrives late finds another version, and fails. That cannot stop a late *first* version of a document
 //! whose row has been deleted meanwhile, so rows deleted soon after any doubt are looked at once more.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -180,10 +180,10 @@ impl Sink for Solr {
     }
 
     async fn write(&mut self, batch: Changes, table: &dyn Table) -> Result<()> {
-        let latest: BTreeMap<_, _> = batch.images.iter().map(|image| (&image.row, image)).collect();
+        let latest = batch.latest_images();
         let (mut updates, mut refused) = (Vec::with_capacity(latest.len()), Vec::new());
-        for (row, image) in latest {
-            let (row, id) = (row.clone(), as_text(row).into_owned());
+        for image in latest {
+            let (row, id) = (image.row.clone(), as_text(&image.row).into_owned());
             match (image.op() != Op::DeleteRow).then(|| self.document(&id, image)).transpose() {
                 Ok(document) => updates.push(Update { row, id, document }),
                 Err(reason) => refused.push(RefusedRow { row, reason }),

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{Catalog, Changes, Feed, FeedCursor, FeedPosition, Progress, Rows, Schema, Stamp, Table, feed, row_event};
+use crate::{
+    Catalog, Changes, Feed, FeedCursor, FeedPosition, Progress, RowEvent, Rows, Schema, Stamp, Table, feed, row_event,
+};
 
 impl Catalog {
     /// A feed that came with a linked table may have the name of another. One that runs here goes first.
@@ -44,6 +46,11 @@ impl row_event::Op {
 impl Changes {
     pub fn is_empty(&self) -> bool {
         self.events.is_empty() && self.images.is_empty()
+    }
+
+    /// The last image of each row, in the order of the rows.
+    pub fn latest_images(&self) -> impl ExactSizeIterator<Item = &RowEvent> {
+        self.images.iter().map(|image| (&image.row, image)).collect::<BTreeMap<_, _>>().into_values()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Class, Exception, attribute, cells, comparator, filter, number, pb};
 /// The timestamp by which a client leaves the choice to the server.
 pub const LATEST: i64 = i64::MAX;
 /// By the scope of a delete.
-const SCOPES: [Kind; 4] = [Kind::DeleteVersion, Kind::DeleteColumn, Kind::DeleteFamily, Kind::DeleteFamilyVersion];
+pub const SCOPES: [Kind; 4] = [Kind::DeleteVersion, Kind::DeleteColumn, Kind::DeleteFamily, Kind::DeleteFamilyVersion];
 
 pub const NUMBER: &str = "seiwal.number";
 /// On a mutation, the name of its source. On a get, it asks where that source should resume.

@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 use seiwal_model::FedCell;
 use seiwal_model::edit::Kind;
+use seiwal_wire::mutation::SCOPES;
 use seiwal_wire::pb;
 use seiwal_wire::pb::mutation::Value;
 
@@ -86,12 +87,11 @@ pub(super) fn mutations(template: &pb::Mutation, cells: Vec<FedCell>) -> Vec<pb:
         mutation.set_kind(if is_put { pb::mutation::Kind::Put } else { pb::mutation::Kind::Delete });
         mutation.attributes.extend(ttl_ms.map(|ttl| pb::Named::new("_ttl", ttl.to_be_bytes().to_vec())));
         for cell in run {
-            let scopes = [Kind::DeleteVersion, Kind::DeleteColumn, Kind::DeleteFamily, Kind::DeleteFamilyVersion];
             let value = Value {
                 qualifier: Some(cell.qualifier.clone()),
                 value: is_put.then(|| cell.value.clone()),
                 timestamp: Some(cell.timestamp as u64),
-                delete_scope: scopes.iter().position(|&scope| scope == cell.kind()).map(|scope| scope as i32),
+                delete_scope: SCOPES.iter().position(|&scope| scope == cell.kind()).map(|scope| scope as i32),
             };
             mutation.add(&cell.family, value);
         }

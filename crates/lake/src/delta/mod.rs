@@ -7,7 +7,7 @@ mod files;
 mod sweep;
 mod table;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,9 +51,8 @@ struct Encoded {
 }
 
 fn encode(records: &Records, batch: &Changes) -> Result<(Encoded, Vec<RefusedRow>)> {
-    let (latest, mut refused): (BTreeMap<_, _>, _) =
-        (batch.images.iter().map(|one| (&one.row, one)).collect(), Vec::new());
-    let mut images = records.fit(latest.into_values(), &mut refused);
+    let mut refused = Vec::new();
+    let mut images = records.fit(batch.latest_images(), &mut refused);
     let replaced = images.iter().map(|(image, _)| as_text(&image.row).into_owned()).collect();
     images.retain(|(image, _)| image.op() != Op::DeleteRow);
     let changes = records.changes(&records.fit(batch.events.iter(), &mut refused), Time::Timestamp)?;

@@ -1,12 +1,11 @@
 //! `seiwal feed` and `seiwal watch`.
 
 use seiwal_client::{Delete, FamilySchema, TableSchema};
-use seiwal_testkit::Dialogue;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Source, put, schema};
-use crate::support::{Backend, Rig, assert_names, block_on, eventually};
+use crate::support::{Backend, Commands, Rig, assert_names, block_on, eventually};
 
 #[test]
 fn what_is_wrong_with_a_feed_is_named_before_it_is_added() {
@@ -88,10 +87,7 @@ fn a_watcher_sees_each_change_from_when_it_began() {
     let rig = Rig::start(Backend::Embedded);
     let source = Source::create(rig.node.rpc_address());
     source.write([put("before", "q", "1")]);
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", r#"exec "$0" watch t --connect "$1" 2>&1"#, crate::support::BINARY, &source.address]);
-    let mut watcher = Dialogue::start(&mut shell).unwrap();
-    assert_names(watcher.hear().unwrap(), &["Watching t"]);
+    let mut watcher = source.watch("t");
     source.write([put("é\n", "q", "one"), put("é\n", "q", "\0\\x41\"")]);
     source.write([Delete::new("é\n").column("f", "q"), Delete::new("before")]);
     let mut hear = || {

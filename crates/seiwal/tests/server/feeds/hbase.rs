@@ -10,7 +10,8 @@ use seiwal_testkit::{Dialogue, HBase, HBaseOptions, Seiwal, run};
 use super::{Source, any_write, put, rows, schema};
 use crate::support::requests::key;
 use crate::support::{
-    BINARY, Backend, HANG, Rig, assert_names, assert_no_panic, block_on, eventually, java, seiwal, shared_hbase,
+    BINARY, Backend, Commands, HANG, Rig, assert_names, assert_no_panic, block_on, eventually, java, seiwal,
+    shared_hbase,
 };
 
 fn client_of(hbase: &HBase) -> Client {
@@ -77,16 +78,7 @@ fn nothing_loops_when_hbase_replicates_back() {
         |more: &str| run(seiwal(&["migrate", name, "--from", &from, "--connect", &source.address]).arg(more)).unwrap();
     migrate(&format!("--follow={}", rig.node.quorum()));
     source.run(&format!("feed add back --table={name} --sink=hbase --to={from}"));
-    let mut shell = std::process::Command::new("sh");
-    let mut watcher = Dialogue::start(shell.args([
-        "-c",
-        r#"exec "$0" watch "$1" --connect "$2" 2>&1"#,
-        BINARY,
-        name,
-        &source.address,
-    ]))
-    .unwrap();
-    watcher.hear().unwrap();
+    let mut watcher = source.watch(name);
 
     // HBase replicates in order, so an echo would come before its next write.
     for round in 0..3 {

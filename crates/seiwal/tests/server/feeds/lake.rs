@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::{Contents, Source, put};
 use crate::cluster::Cluster;
 use crate::support::requests::key;
-use crate::support::{Backend, Proxy, Rig, assert_names, block_on, eventually};
+use crate::support::{Backend, Commands, Proxy, Rig, assert_names, block_on, eventually};
 
 /// Sinks, and the names of the feeds to them.
 const BOTH: [&str; 2] = ["delta", "hive"];

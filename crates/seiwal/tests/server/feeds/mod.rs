@@ -16,11 +16,11 @@ use futures_util::TryStreamExt;
 use seiwal_client::{
     Client, Delete, FamilySchema, Increment, Mutation, Put, Row, Scan, Select, Table, TableSchema, Token,
 };
-use seiwal_testkit::run;
+use seiwal_testkit::Dialogue;
 use serde_json::Value;
 
 use crate::support::requests::key;
-use crate::support::{HANG, block_on, eventually, failure_of, seiwal};
+use crate::support::{BINARY, Commands, HANG, assert_names, block_on, eventually};
 
 /// By row, and then by `FAMILY:QUALIFIER`.
 type Contents = BTreeMap<String, BTreeMap<String, Vec<u8>>>;
@@ -57,6 +57,12 @@ fn rows(table: &Table) -> Vec<Row> {
     block_on(table.scan(Scan::new().select(Select::new().versions(100))).try_collect()).unwrap()
 }
 
+impl Commands for Source {
+    fn address(&self) -> String {
+        self.address.clone()
+    }
+}
+
 impl Source {
     /// `servers` are separated by commas.
     fn at(servers: impl ToString) -> Self {
@@ -70,20 +76,13 @@ impl Source {
         source
     }
 
-    fn command(&self, line: &str) -> Command {
-        let mut command = seiwal(&line.split(' ').collect::<Vec<_>>());
-        command.args(["--connect", &self.address]);
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str) -> String {
-        run(&mut self.command(line)).unwrap()
-    }
-
-    #[track_caller]
-    fn refuses(&self, line: &str) -> String {
-        failure_of(&mut self.command(line))
+    /// Returns once it is watching.
+    fn watch(&self, table: &str) -> Dialogue {
+        let script = r#"exec "$0" watch "$1" --connect "$2" 2>&1"#;
+        let mut watcher =
+            Dialogue::start(Command::new("sh").args(["-c", script, BINARY, table, &self.address])).unwrap();
+        assert_names(watcher.hear().unwrap(), &[&format!("Watching {table}")]);
+        watcher
     }
 
     #[track_caller]

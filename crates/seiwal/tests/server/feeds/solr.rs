@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Source, put, schema};
 use crate::support::requests::key;
-use crate::support::{Backend, Rig, assert_names, block_on};
+use crate::support::{Backend, Commands, Rig, assert_names, block_on};
 
 #[test]
 fn documents_follow_rows() {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Source, put};
 use crate::support::requests::noise;
-use crate::support::{Backend, HANG, Rig, Stranger, assert_names, shared_kafka, shared_pulsar};
+use crate::support::{Backend, Commands, HANG, Rig, Stranger, assert_names, shared_kafka, shared_pulsar};
 
 #[test]
 fn kafka_gets_every_change_through_kills_of_the_node() {

@@ -5,7 +5,7 @@ use seiwal_testkit::run;
 
 use super::{Site, converge, put, schema};
 use crate::cluster::Cluster;
-use crate::support::{Backend, assert_names, block_on, eventually, seiwal};
+use crate::support::{Backend, Commands, assert_names, block_on, eventually, seiwal};
 
 #[test]
 fn a_one_way_target_keeps_its_writes_and_verify_names_and_repairs_them() {

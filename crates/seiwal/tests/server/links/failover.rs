@@ -6,7 +6,7 @@ use seiwal_client::{Client, Condition, Mutation};
 use seiwal_testkit::{Dialogue, Seiwal};
 
 use super::{Site, add, converge, put, set_cut};
-use crate::support::{BINARY, assert_names, assert_no_panic, block_on, eventually, java};
+use crate::support::{BINARY, Commands, assert_names, assert_no_panic, block_on, eventually, java};
 
 #[test]
 fn a_planned_promotion_loses_nothing_and_a_composite_connection_follows_it() {

@@ -8,7 +8,7 @@ use seiwal_testkit::run;
 
 use super::{Site, add, converge, put, schema, set_cut};
 use crate::cluster::Cluster;
-use crate::support::{Backend, assert_names, block_on, eventually, seiwal};
+use crate::support::{Backend, Commands, assert_names, block_on, eventually, seiwal};
 
 #[test]
 fn a_delete_that_overtakes_its_put_stands() {

@@ -6,7 +6,7 @@ use futures_util::future::{join_all, try_join_all};
 use seiwal_client::{Append, Client, Condition, Delete, Get, Mutation, Put, ReadLevel, Token, WriteLevel};
 
 use super::{Site, add, converge, put, schema, set_cut};
-use crate::support::{Backend, assert_names, block_on, eventually};
+use crate::support::{Backend, Commands, assert_names, block_on, eventually};
 
 fn claim(row: &str, name: &str) -> Mutation {
     Mutation::from(put(row, name)).only_if(Condition::is_absent("f", "q"))

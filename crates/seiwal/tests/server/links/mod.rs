@@ -5,16 +5,13 @@ mod failover;
 mod field_cases;
 mod mesh;
 
-use std::process::Command;
-
 use futures_util::TryStreamExt;
 use seiwal_client::{
     Client, FamilySchema, Get, Increment, Mutation, Outcome, Put, Row, Scan, Select, Table, TableSchema,
 };
-use seiwal_testkit::run;
 use serde_json::Value;
 
-use crate::support::{Backend, Proxy, Rig, block_on, eventually, failure_of, seiwal};
+use crate::support::{Backend, Commands, Proxy, Rig, block_on, eventually};
 
 struct Site {
     rig: Rig,
@@ -36,6 +33,12 @@ fn add(row: &str, amount: i64) -> Increment {
     Increment::new(row).column("f", "n", amount)
 }
 
+impl Commands for Site {
+    fn address(&self) -> String {
+        self.rig.node.rpc_address().to_string()
+    }
+}
+
 impl Site {
     fn start(backend: Backend) -> Self {
         let rig = Rig::start_with(backend, &["--flush-after=1s"]);
@@ -51,26 +54,6 @@ impl Site {
             sites[0].link(&name.to_string(), other, mode, "--table=t");
         }
         sites
-    }
-
-    fn address(&self) -> String {
-        self.rig.node.rpc_address().to_string()
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = seiwal(&line.split(' ').collect::<Vec<_>>());
-        command.args(["--connect", &self.address()]);
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str) -> String {
-        run(&mut self.command(line)).unwrap()
-    }
-
-    #[track_caller]
-    fn refuses(&self, line: &str) -> String {
-        failure_of(&mut self.command(line))
     }
 
     fn link_line(&self, name: &str, other: &Self, mode: &str, what: &str) -> String {

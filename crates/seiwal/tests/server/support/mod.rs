@@ -2,6 +2,7 @@
 
 mod backend;
 mod check;
+mod commands;
 mod connection;
 mod java;
 mod load;
@@ -17,6 +18,7 @@ pub(crate) use backend::{
     Backend, on_both_brokers, on_every_log, on_logs, shared_hbase, shared_kafka, shared_pulsar, three_kafka_brokers,
 };
 pub(crate) use check::{HANG, assert_fails, assert_names, eventually};
+pub(crate) use commands::Commands;
 pub(crate) use connection::Connection;
 pub(crate) use java::{JAVA_SOURCES, java};
 pub(crate) use load::Load;

@@ -1,0 +1,29 @@
+//! The `seiwal` command, pointed at a running node.
+
+use std::process::Command;
+
+use seiwal_testkit::run;
+
+use super::{failure_of, seiwal};
+
+pub(crate) trait Commands {
+    /// The node's RPC address.
+    fn address(&self) -> String;
+
+    /// The arguments in `line` are separated by spaces.
+    fn command(&self, line: &str) -> Command {
+        let mut command = seiwal(&line.split(' ').collect::<Vec<_>>());
+        command.args(["--connect", &self.address()]);
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> String {
+        run(&mut self.command(line)).unwrap()
+    }
+
+    #[track_caller]
+    fn refuses(&self, line: &str) -> String {
+        failure_of(&mut self.command(line))
+    }
+}
