@@ -29,6 +29,8 @@ use crate::{Config, DataDir, Fault, Surroundings, steward};
 
 /// How long a node that is stopping waits for successors.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a node that is starting waits for brokers that answer, but are slow to serve the control partition.
+const START_PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Node {
     pub(crate) context: Arc<Context>,
@@ -41,18 +43,25 @@ pub struct Node {
     tasks: Mutex<Vec<JoinHandle<()>>>,
 }
 
+async fn open_control(config: &Config, dir: &Arc<DataDir>, surroundings: &Surroundings) -> Result<Control, Fault> {
+    let deadline = Instant::now() + START_PATIENCE;
+    loop {
+        match Control::open(config, dir, surroundings).await {
+            Err(fault) if fault.is_passing() && Instant::now() < deadline => tracing::warn!("trying again: {fault}"),
+            outcome => return outcome,
+        }
+        if let Some(catalog) = dir.load_catalog()?.and_then(|saved| saved.catalog) {
+            rescue_catalog(config, &surroundings.log, &catalog, surroundings.world.clock_ms()).await?;
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+}
+
 impl Node {
     /// Catches up with the catalog, joins the cluster and starts recovering every replica.
     pub async fn start(config: Config, dir: DataDir, surroundings: Surroundings) -> Result<Arc<Self>, Fault> {
         let dir = Arc::new(dir);
-        let mut control = Control::open(&config, &dir, &surroundings).await;
-        if control.as_ref().is_err_and(Fault::is_passing)
-            && let Some(catalog) = dir.load_catalog()?.and_then(|saved| saved.catalog)
-            && rescue_catalog(&config, &surroundings.log, &catalog, surroundings.world.clock_ms()).await?
-        {
-            control = Control::open(&config, &dir, &surroundings).await;
-        }
-        let mut control = control?;
+        let mut control = open_control(&config, &dir, &surroundings).await?;
         let context = Arc::new(Context::new(config, dir, surroundings, &control.catalog().cluster_id));
         if let Some(store) = &context.checkpoints {
             // A store that is away must not keep a member from serving, but a new node is stopped at once by a typo.
