@@ -1,7 +1,7 @@
 //! Scans that stay open between requests.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -48,18 +48,20 @@ impl Cursor {
 }
 
 type Shared<S> = Arc<tokio::sync::Mutex<S>>;
+/// With the time at which each was last asked for.
+type Open<S> = Mutex<HashMap<i32, (Shared<S>, Instant)>>;
 
-/// One door's open scans by their ids, which are positive.
+/// One user's open scans by their ids, which are positive.
 pub struct Cursors<S = Cursor> {
-    lease: Duration,
-    /// With the time at which each was last asked for.
-    open: Mutex<HashMap<i32, (Shared<S>, Instant)>>,
+    open: Arc<Open<S>>,
 }
 
-impl<S> Cursors<S> {
+impl<S: Send + 'static> Cursors<S> {
     /// One that is unused for `lease` is dropped.
     pub fn new(lease: Duration) -> Self {
-        Self { lease, open: Mutex::default() }
+        let open = Arc::default();
+        tokio::spawn(expire(Arc::downgrade(&open), lease));
+        Self { open }
     }
 
     pub fn add(&self, cursor: S) -> Result<i32> {
@@ -86,18 +88,18 @@ impl<S> Cursors<S> {
     pub fn close(&self, id: i32) -> bool {
         self.open.lock().remove(&id).is_some()
     }
+}
 
-    /// Drops those whose leases run out, for ever.
-    pub async fn expire(&self) {
-        loop {
-            tokio::time::sleep(self.lease / 4).await;
-            let now = Instant::now();
-            self.open.lock().retain(|_, (cursor, used)| {
-                if Arc::strong_count(cursor) > 1 {
-                    *used = now;
-                }
-                now - *used < self.lease
-            });
-        }
+/// Drops those whose leases run out, for as long as there can be any.
+async fn expire<S>(open: Weak<Open<S>>, lease: Duration) {
+    loop {
+        tokio::time::sleep(lease / 4).await;
+        let (Some(open), now) = (open.upgrade(), Instant::now()) else { return };
+        open.lock().retain(|_, (cursor, used)| {
+            if Arc::strong_count(cursor) > 1 {
+                *used = now;
+            }
+            now - *used < lease
+        });
     }
 }

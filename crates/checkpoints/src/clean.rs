@@ -4,12 +4,12 @@ use crate::names::{self, Version};
 use crate::{Checkpoints, Error, Manifest};
 
 impl Checkpoints {
-    /// Deletes the shard's other manifests, and the files that `manifest` does not list. Whatever was uploaded under
-    /// a later epoch, or at a later position of the same epoch, stays, and so do the files that it lists.
+    /// Deletes the shard's manifests but `manifest` and the `spared`, and the files that they do not list. Whatever was
+    /// uploaded under a later epoch, or at a later position of the same epoch, stays, and so do the files that it lists.
     ///
     /// An upload in progress has no manifest yet to protect the files that it reuses. So clean only with a manifest
     /// that was stored before the next epoch began, and let each epoch take its first base from [`Self::latest`].
-    pub async fn clean(&self, manifest: &Manifest) -> Result<(), Error> {
+    pub async fn clean(&self, manifest: &Manifest, spared: &[Manifest]) -> Result<(), Error> {
         let (own_name, own_version) = (manifest.name(), manifest.version());
         let manifests = self.manifests(manifest.shard);
         let mut listed = manifests.list().await?;
@@ -19,7 +19,8 @@ impl Checkpoints {
             return Ok(());
         }
 
-        let mut kept: BTreeSet<_> = manifest.files.iter().map(|file| file.object.clone()).collect();
+        let wanted = || spared.iter().chain([manifest]);
+        let mut kept: BTreeSet<_> = wanted().flat_map(|one| &one.files).map(|file| file.object.clone()).collect();
         for name in listed.into_keys().filter(|name| Version::of(name) > Some(own_version)) {
             let Some(bytes) = manifests.get(&name, None).await? else { return Ok(()) };
             let later = Manifest::read(&manifests, manifest.shard, &name, &bytes)?;
@@ -27,7 +28,7 @@ impl Checkpoints {
         }
 
         let not_later = |name: &str| Version::of(name).is_some_and(|version| version <= own_version);
-        manifests.sweep(|name| not_later(name) && name != own_name).await?;
+        manifests.sweep(|name| not_later(name) && wanted().all(|one| one.name() != name)).await?;
         self.files(manifest.shard).sweep(|name| not_later(name) && !kept.contains(name)).await
     }
 

@@ -4,6 +4,8 @@
 //! URL/CLUSTER/catalog/POSITION
 //! URL/CLUSTER/shards/SHARD/manifests/EPOCH-POSITION-ID
 //! URL/CLUSTER/shards/SHARD/files/EPOCH-POSITION-FINGERPRINT-NAME
+//! URL/CLUSTER/snapshots/FOLDER/description
+//! URL/CLUSTER/snapshots/FOLDER/shards/...
 //! ```
 //!
 //! A manifest is written after its files and deleted before them. `ID` and `FINGERPRINT` follow from the contents,
@@ -21,6 +23,7 @@ mod folder;
 mod manifest;
 mod names;
 mod restore;
+mod snapshots;
 mod upload;
 
 use std::env;
@@ -91,6 +94,17 @@ impl Checkpoints {
         let folder = self.manifests(shard);
         let Some((name, bytes)) = folder.last(names::is_manifest).await? else { return Ok(None) };
         Manifest::read(&folder, shard, &name, &bytes).map(Some)
+    }
+
+    /// All of the shard's checkpoints, the latest last.
+    pub async fn all(&self, shard: u64) -> Result<Vec<Manifest>, Error> {
+        let (folder, mut all) = (self.manifests(shard), Vec::new());
+        for name in folder.list().await?.into_keys().filter(|name| names::is_manifest(name)) {
+            if let Some(bytes) = folder.get(&name, None).await? {
+                all.push(Manifest::read(&folder, shard, &name, &bytes)?);
+            }
+        }
+        Ok(all)
     }
 
     fn manifests(&self, shard: u64) -> Folder {

@@ -22,6 +22,9 @@ pub struct Manifest {
     /// Tells apart manifests of one epoch and position.
     #[prost(fixed32, tag = "5")]
     id: u32,
+    /// The files' shard time is no later than this, in milliseconds.
+    #[prost(uint64, tag = "6")]
+    pub time_ms: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -43,8 +46,8 @@ pub(crate) struct StoredFile {
 }
 
 impl Manifest {
-    pub(crate) fn new(shard: u64, epoch: u128, cursor: Cursor, files: Vec<StoredFile>) -> Self {
-        let manifest = Self { shard, epoch: epoch.into(), cursor, files, id: 0 };
+    pub(crate) fn new(shard: u64, epoch: u128, cursor: Cursor, time_ms: u64, files: Vec<StoredFile>) -> Self {
+        let manifest = Self { shard, epoch: epoch.into(), cursor, files, id: 0, time_ms };
         Self { id: crc32fast::hash(&manifest.encode_to_vec()), ..manifest }
     }
 
@@ -107,7 +110,7 @@ mod tests {
         for name in ["../beside", absolute.as_str(), "..", "", "a/b"] {
             let checkpoints = Checkpoints::in_memory();
             let file = StoredFile { name: name.to_owned(), object: "object".to_owned(), ..StoredFile::default() };
-            let manifest = Manifest::new(1, 0, Cursor::default(), vec![file]);
+            let manifest = Manifest::new(1, 0, Cursor::default(), 0, vec![file]);
             checkpoints.files(1).put("object", Bytes::new()).await.unwrap();
             checkpoints.manifests(1).put(&manifest.name(), envelope::seal(&manifest)).await.unwrap();
 

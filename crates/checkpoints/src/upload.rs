@@ -26,6 +26,7 @@ impl Checkpoints {
         shard: u64,
         epoch: u128,
         cursor: &Cursor,
+        time_ms: u64,
         dir: &Path,
         base: Option<&Manifest>,
     ) -> Result<Manifest, Error> {
@@ -40,7 +41,7 @@ impl Checkpoints {
         let mut files: Vec<_> = uploads.buffer_unordered(FILES_AT_ONCE).try_collect().await?;
         files.sort_by(|a, b| a.name.cmp(&b.name));
 
-        let manifest = Manifest::new(shard, epoch, cursor.clone(), files);
+        let manifest = Manifest::new(shard, epoch, cursor.clone(), time_ms, files);
         self.manifests(shard).put(&manifest.name(), envelope::seal(&manifest)).await?;
         Ok(manifest)
     }

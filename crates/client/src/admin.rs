@@ -130,7 +130,7 @@ impl Admin {
     }
 
     /// It makes a change safe to ask for again.
-    fn nonce(&self) -> (Option<u64>, Option<u64>) {
+    pub(crate) fn nonce(&self) -> (Option<u64>, Option<u64>) {
         (Some(self.client.shared.clusters[0].nonce_group), Some(fastrand::u64(1..)))
     }
 
@@ -180,8 +180,12 @@ impl Admin {
 
 impl Cluster {
     async fn change(&self, method: &'static str, call: &Payload, mut attempts: Attempts) -> Result<()> {
-        let deadline = attempts.deadline;
-        let id = Payload::of(&self.call_master(method, call, &mut attempts).await?.decode::<pb::Scalar>()?);
+        let id = self.call_master(method, call, &mut attempts).await?.decode::<pb::Scalar>()?.value;
+        self.await_procedure(id, attempts).await
+    }
+
+    pub(crate) async fn await_procedure(&self, id: u64, mut attempts: Attempts) -> Result<()> {
+        let (deadline, id) = (attempts.deadline, Payload::of(&pb::Scalar { value: id }));
         loop {
             let result: pb::ProcedureResult =
                 self.call_master("getProcedureResult", &id, &mut attempts).await?.decode()?;
@@ -198,7 +202,12 @@ impl Cluster {
         }
     }
 
-    async fn call_master(&self, method: &'static str, call: &Payload, attempts: &mut Attempts) -> Result<Payload> {
+    pub(crate) async fn call_master(
+        &self,
+        method: &'static str,
+        call: &Payload,
+        attempts: &mut Attempts,
+    ) -> Result<Payload> {
         loop {
             let limit = attempts.limit();
             let attempt = async {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use seiwal_model::TableName;
+use seiwal_tls::Dialer;
 use tokio::time::Instant;
 
 use crate::cluster::{CONNECT_TIMEOUT, Cluster, Shortcut};
@@ -14,7 +15,7 @@ use crate::composite::Clock;
 use crate::hedge::{Hedger, Kind};
 use crate::part::Part;
 use crate::rpc::Socket;
-use crate::{Admin, Error, Result, Table};
+use crate::{Admin, Error, Result, Table, TlsFiles};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Past this many, tables that are not in use are forgotten.
@@ -62,6 +63,8 @@ pub struct Builder {
     pub(crate) is_race: bool,
     pub(crate) wants_tags: bool,
     pub(crate) shortcut: Option<Shortcut>,
+    pub(crate) dialer: Dialer,
+    pub(crate) acts_for: Option<String>,
     #[cfg(feature = "logged")]
     pub(crate) log: seiwal_log::Options,
 }
@@ -88,11 +91,23 @@ impl Builder {
         Self { is_race, ..self }
     }
 
-    /// For logged writes to Pulsar: the file with a token, and the one with the PEM certificates to trust.
+    /// Reaches every cluster over TLS, but one whose servers are given after `plain://`. The certificate, if there is
+    /// one, names the user. Fails if a file cannot be used.
+    pub fn tls(self, files: &TlsFiles) -> Result<Self> {
+        Ok(Self { dialer: files.dialer().map_err(Error::invalid)?, ..self })
+    }
+
+    /// For logged writes to brokers that want them.
     #[cfg(feature = "logged")]
-    pub fn log_credentials(mut self, token: Option<std::path::PathBuf>, ca: Option<std::path::PathBuf>) -> Self {
-        (self.log.token_file, self.log.ca_file) = (token, ca);
+    pub fn log_credentials(mut self, credentials: crate::LogCredentials) -> Self {
+        self.log.credentials = credentials;
         self
+    }
+
+    /// For a node's own doors: has the grants of `user` apply in place of the node's.
+    #[doc(hidden)]
+    pub fn acting_for(self, user: &str) -> Self {
+        Self { acts_for: Some(user.to_owned()), ..self }
     }
 
     /// For a node's own doors: reaches the server at `address` through `dial` instead of the network.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use prost::Message;
+use seiwal_tls::Dialer;
 use seiwal_wire::cells::{KEY_VALUE_CODEC, TAGGED_CODEC};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb;
-use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -42,8 +42,7 @@ pub(crate) struct Cluster {
     /// The addresses given, and then those that the cluster named.
     seeds: Mutex<Arc<[String]>>,
     servers: Mutex<HashMap<String, Arc<Server>>>,
-    shortcut: Option<Shortcut>,
-    codec: &'static str,
+    way: Arc<Way>,
     identity: OnceCell<Identity>,
     #[cfg(feature = "logged")]
     pub(crate) log: OnceCell<Arc<dyn seiwal_log::Log>>,
@@ -73,13 +72,20 @@ impl std::fmt::Debug for Shortcut {
     }
 }
 
+/// How connections to a cluster's servers are made.
+struct Way {
+    dialer: Dialer,
+    shortcut: Option<Shortcut>,
+    codec: &'static str,
+    acts_for: Option<String>,
+}
+
 type Link = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
 pub(crate) struct Server {
     pub(crate) address: String,
     pub(crate) health: Health,
-    dial: Option<Dial>,
-    codec: &'static str,
+    way: Arc<Way>,
     /// By service.
     links: Mutex<Vec<(&'static str, Link)>>,
 }
@@ -94,6 +100,12 @@ fn with_port(server: &str) -> Result<String> {
 
 impl Cluster {
     pub(crate) fn new(servers: &str, settings: &crate::Builder, has_partners: bool) -> Result<Self> {
+        let (servers, dialer) = match servers.strip_prefix("plain://") {
+            Some(servers) => (servers, Dialer::default()),
+            None => (servers, settings.dialer.clone()),
+        };
+        let codec = if settings.wants_tags { TAGGED_CODEC } else { KEY_VALUE_CODEC };
+        let way = Way { dialer, shortcut: settings.shortcut.clone(), codec, acts_for: settings.acts_for.clone() };
         Ok(Self {
             name: servers.to_owned(),
             site: settings.site.clone(),
@@ -103,8 +115,7 @@ impl Cluster {
             hedger: Hedger::new(settings.is_race),
             seeds: Mutex::new(servers.split(',').map(|server| with_port(server.trim())).collect::<Result<_>>()?),
             servers: Mutex::default(),
-            shortcut: settings.shortcut.clone(),
-            codec: if settings.wants_tags { TAGGED_CODEC } else { KEY_VALUE_CODEC },
+            way: Arc::new(way),
             identity: OnceCell::new(),
             #[cfg(feature = "logged")]
             log: OnceCell::new(),
@@ -133,6 +144,12 @@ impl Cluster {
         };
         let identity = Box::pin(identify).await.map_err(Failure::before_sending)?;
         Ok(self.identity.get_or_init(async || identity).await)
+    }
+
+    /// The server that the caller named first.
+    pub(crate) fn first_server(&self) -> Arc<Server> {
+        let seeds = self.seeds.lock().clone();
+        self.server(&seeds[0])
     }
 
     /// For ordering clusters. One that has never answered is the furthest.
@@ -174,14 +191,8 @@ impl Cluster {
 
     pub(crate) fn server(&self, address: &str) -> Arc<Server> {
         let new = || {
-            let dial = self.shortcut.as_ref().filter(|to| to.address == address).map(|to| to.dial.clone());
-            Arc::new(Server {
-                address: address.to_owned(),
-                health: Health::default(),
-                dial,
-                codec: self.codec,
-                links: Mutex::default(),
-            })
+            let (health, links) = Default::default();
+            Arc::new(Server { address: address.to_owned(), health, way: self.way.clone(), links })
         };
         self.servers.lock().entry(address.to_owned()).or_insert_with(new).clone()
     }
@@ -220,13 +231,13 @@ impl Server {
         if let Some(connection) = link.as_ref().filter(|connection| !connection.is_closed()) {
             return Ok(connection.clone());
         }
-        if let Some(dial) = &self.dial {
-            return Ok(link.insert(Arc::new(Connection::new(dial(), service, true))).clone());
-        }
+        let Way { dialer, shortcut, codec, acts_for } = &*self.way;
         // The port follows the last colon, whether or not an IPv6 address has brackets.
         let (host, port) = self.address.rsplit_once(':').unwrap_or_default();
-        let socket = TcpStream::connect((host.trim_matches(['[', ']']), port.parse().unwrap_or(DEFAULT_PORT))).await?;
-        socket.set_nodelay(true)?;
-        Ok(link.insert(Arc::new(Connection::with_codec(socket, service, Some(self.codec)))).clone())
+        let socket = match shortcut.as_ref().filter(|to| to.address == self.address) {
+            Some(shortcut) => (shortcut.dial)(),
+            None => Box::new(dialer.dial(host.trim_matches(['[', ']']), port.parse().unwrap_or(DEFAULT_PORT)).await?),
+        };
+        Ok(link.insert(Arc::new(Connection::open(socket, service, Some(codec), acts_for.clone()))).clone())
     }
 }

@@ -71,6 +71,7 @@ mod row;
 pub mod rpc;
 mod scanner;
 mod schema;
+mod snapshots;
 mod table;
 mod writer;
 
@@ -84,8 +85,12 @@ pub use read::{Get, Scan, Select};
 pub use row::{Cell, Outcome, Row};
 pub use scanner::Rows;
 pub use schema::{FamilySchema, Settings, TableSchema};
+#[cfg(feature = "logged")]
+pub use seiwal_log::Credentials as LogCredentials;
+pub use seiwal_tls::Files as TlsFiles;
 /// The kind of a server's refusal, named after its Java class in HBase.
 pub use seiwal_wire::Class;
+pub use snapshots::Snapshot;
 pub use table::Table;
 pub use writer::{BufferedWriter, Unwritten};
 

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use seiwal_wire::frame::Payload;
-use seiwal_wire::pb;
 use seiwal_wire::region::Region;
+use seiwal_wire::{PEER_SERVICE, pb};
 
 use crate::regions::Map;
 use crate::retry::{Attempts, Failure};
@@ -26,6 +26,15 @@ impl Client {
             Ok(identity) => Ok((identity.id.clone(), identity.is_seiwal)),
             Err(failure) => Err(Error::Unavailable(failure.into_cause()?)),
         }
+    }
+
+    /// Calls a method of Seiwal's own service, once, on the server that was given first.
+    pub async fn raw_own_call(&self, method: &'static str, call: Payload) -> Result<Payload> {
+        let answer = self.shared.clusters[0].first_server().call(PEER_SERVICE, method, call, self.deadline()).await;
+        answer.map_err(|failure| match failure {
+            Failure::Answered(refusal) => refusal.into(),
+            Failure::NotSent(cause) | Failure::Unanswered(cause) => Error::Unavailable(cause),
+        })
     }
 }
 

@@ -9,14 +9,15 @@ use seiwal_model::schema::{DEFAULT_NAMESPACE, LOGGED, SYSTEM_NAMESPACE, TOPIC, c
 use seiwal_model::zone::{DEGRADE, PLACEMENT};
 use seiwal_model::{
     Catalog, Change, CreateTable, Family, FamilyChange, Linkage, Namespace, Partner, Receipt, Refusal, Region, Relink,
-    Schema, Settings, Shard, Table, TableName, TruncateTable, Zone, limits, printable,
+    Schema, Settings, Table, TableName, TruncateTable, Zone, limits, printable,
 };
 
-use crate::{feeds, links, members, placement, regions, shards, sites};
+use crate::{backups, feeds, links, members, placement, regions, shards, sites};
 
 /// How long a repeated change gets the first answer.
 const RECEIPT_MS: u64 = 30 * 60 * 1000;
 const MOST_RECEIPTS: usize = 10_000;
+const MOST_REPAIRS: usize = 1000;
 
 /// A catalog with nothing but the built-in namespaces.
 pub fn empty(cluster_id: String) -> Catalog {
@@ -40,6 +41,7 @@ pub fn apply(catalog: &mut Catalog, change: &Change, clock_ms: u64) -> Result<u6
     if verdict.is_ok() {
         catalog.version += 1;
         placement::repair(catalog);
+        backups::date(catalog, clock_ms);
     }
     // The log may store a change twice, and one that was refused must not succeed the second time.
     if change.nonce.is_some() {
@@ -84,11 +86,25 @@ fn act(catalog: &mut Catalog, action: &Action) -> Result<(), Refusal> {
                 );
             }
             feeds::check_unfed(table.schema(), "its deletion").map_err(|text| Kind::Constraint.because(text))?;
-            let shards = take_shards(table);
+            let old = std::mem::take(table);
             catalog.tables.remove(&name.full());
-            shards::retire(catalog, shards);
+            shards::retire(catalog, old);
         }
         Action::TruncateTable(truncate) => truncate_table(catalog, truncate, version)?,
+        Action::AddSnapshot(snapshot) => {
+            backups::check_new(catalog, &snapshot.name)?;
+            catalog.snapshots.insert(snapshot.name.clone(), snapshot.clone());
+        }
+        Action::DropSnapshot(name) => {
+            backups::snapshot(catalog, name)?;
+            catalog.snapshots.remove(name);
+        }
+        Action::RestoreTable(order) => backups::restore(catalog, order, version)?,
+        Action::Forget(now_ms) => backups::forget(catalog, *now_ms),
+        Action::Repair(repair) => {
+            catalog.repairs.push(repair.clone());
+            catalog.repairs.drain(..catalog.repairs.len().saturating_sub(MOST_REPAIRS));
+        }
         Action::Adopt(shard) => shards::adopt(catalog, shard)?,
         Action::Join(change) => members::join(catalog, change, version)?,
         Action::MarkDown(change) => members::mark_down(catalog, change)?,
@@ -155,7 +171,7 @@ fn disabled_table<'c>(catalog: &'c mut Catalog, name: &TableName) -> Result<&'c 
     Some(table_mut(catalog, name)?.0).filter(|table| table.disabled).ok_or_else(|| Kind::TableNotDisabled.because(name))
 }
 
-fn check_unreserved(namespace: &str) -> Result<(), Refusal> {
+pub(crate) fn check_unreserved(namespace: &str) -> Result<(), Refusal> {
     if namespace == SYSTEM_NAMESPACE {
         return Err(Kind::Constraint.because(format!("the namespace '{SYSTEM_NAMESPACE}' is reserved")));
     }
@@ -309,9 +325,9 @@ fn truncate_table(catalog: &mut Catalog, truncate: &TruncateTable, version: u64)
     if truncate.shards.iter().any(|shard| shard.zone() != table.zone()) {
         return Err(Kind::Busy.because("the table has been replaced meanwhile"));
     }
-    let (new, old) = (shards::deal(&truncate.shards, &regions, version)?, take_shards(table));
+    let (new, old) = (shards::deal(&truncate.shards, &regions, version)?, table.clone());
     table.schema = Some(Schema { table: version, version, ..table.schema().clone() });
-    (table.disabled, table.regions, table.shards) = (false, regions, new);
+    (table.disabled, table.regions, table.shards, table.parents) = (false, regions, new, Vec::new());
     shards::retire(catalog, old);
     Ok(())
 }
@@ -337,13 +353,9 @@ fn relink(catalog: &mut Catalog, change: &Relink, version: u64) -> Result<(), Re
     Ok(())
 }
 
-fn take_shards(table: &mut Table) -> Vec<Shard> {
-    table.shards.drain(..).chain(table.parents.drain(..)).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use seiwal_model::Nonce;
+    use seiwal_model::{Nonce, Shard};
 
     use super::*;
 

@@ -103,6 +103,11 @@ impl Holders {
         self.0.iter().filter_map(|holder| holder.position(|report| report.checkpoint)).max()
     }
 
+    /// What the checkpoint covers from which the table's history is replayed.
+    pub fn history(&self) -> Option<u128> {
+        self.owner()?.position(|report| report.history)
+    }
+
     pub fn has_checkpoint(&self) -> bool {
         self.checkpoint().is_some()
     }

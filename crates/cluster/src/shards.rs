@@ -1,7 +1,7 @@
 //! How shards begin, split, move and end.
 
 use seiwal_model::refusal::Kind;
-use seiwal_model::{Catalog, Move, Refusal, Region, Shard, Table, limits, printable};
+use seiwal_model::{Catalog, Move, Past, Refusal, Region, Shard, Table, limits, printable};
 
 use crate::{placement, regions};
 
@@ -18,12 +18,15 @@ pub(crate) fn deal(shards: &[Shard], regions: &[Region], born: u64) -> Result<Ve
     Ok(shards.iter().enumerate().map(place).collect())
 }
 
-pub(crate) fn retire(catalog: &mut Catalog, shards: Vec<Shard>) {
-    for mut shard in shards {
-        let unborn = std::mem::take(&mut shard.children);
-        retire(catalog, unborn);
-        catalog.retired.push(shard.id);
-        catalog.unswept.push(shard);
+/// Ends all shards of `table`. If it has a history, their partitions and checkpoints stay.
+pub(crate) fn retire(catalog: &mut Catalog, mut table: Table) {
+    table.shards.append(&mut table.parents);
+    let unborn: Vec<_> = table.shards.iter_mut().flat_map(|shard| std::mem::take(&mut shard.children)).collect();
+    catalog.retired.extend(unborn.iter().chain(&table.shards).map(|shard| shard.id));
+    catalog.unswept.extend(unborn);
+    match table.schema().history_ms() {
+        Some(_) => catalog.past.push(Past { table: Some(table), retired_ms: 0 }),
+        None => catalog.unswept.extend(table.shards),
     }
 }
 
@@ -87,12 +90,11 @@ pub(crate) fn adopt(catalog: &mut Catalog, heir: &Shard) -> Result<(), Refusal> 
 }
 
 pub(crate) fn retire_parent(catalog: &mut Catalog, id: u64) -> Result<(), Refusal> {
-    let parents = catalog.tables.values_mut().flat_map(|table| table.parents.extract_if(.., |parent| parent.id == id));
-    let parents: Vec<_> = parents.collect();
-    if parents.is_empty() {
-        return Err(Kind::Constraint.because(format!("the shard {id:016x} is no parent")));
-    }
-    retire(catalog, parents);
+    let table = catalog.tables.values_mut().find(|table| table.parents.iter().any(|parent| parent.id == id));
+    let table = table.ok_or_else(|| Kind::Constraint.because(format!("the shard {id:016x} is no parent")))?;
+    let shards = table.parents.extract_if(.., |parent| parent.id == id).collect();
+    let part = Table { shards, schema: table.schema.clone(), next_family: table.next_family, ..Table::default() };
+    retire(catalog, part);
     placement::balance(catalog);
     Ok(())
 }

@@ -11,6 +11,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use prost::Message;
+use seiwal_access::{Origin, Right, Scope};
 use seiwal_model::printable;
 use seiwal_wire::cells::{KEY_VALUE_CODEC, TAGGED_CODEC};
 use seiwal_wire::compression::Compressor;
@@ -19,9 +20,11 @@ use seiwal_wire::{Class, Exception, PEER_SERVICE, pb};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
-use crate::{Caller, Host, Reply, Request, Service, registry};
+use crate::{Caller, Gate, Host, Meter, Reply, Request, Service, grants, registry};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+/// What a client may send before it is known to be a user.
+const MOST_HELLO_BYTES: usize = 1 << 20;
 const DEFAULT_CALL_TIMEOUT_MS: u32 = 60_000;
 /// Past either of these, further calls stay in the socket.
 const MOST_CALLS: usize = 1024;
@@ -70,25 +73,28 @@ struct Connection<S> {
     output: BytesMut,
 }
 
-/// Serves HBase RPC on one connection. `from` is for messages.
-pub async fn serve_rpc(host: Arc<impl Host>, socket: impl AsyncRead + AsyncWrite + Unpin, from: String) {
+/// Serves HBase RPC on one connection.
+pub async fn serve_rpc(host: Arc<impl Host>, socket: impl AsyncRead + AsyncWrite + Unpin, origin: Origin) {
     let mut connection = Connection { socket, input: BytesMut::new(), output: BytesMut::new() };
-    match connection.run(&host).await {
+    match connection.run(&host, &origin).await {
         Ok(()) => {}
         Err(Ending::Gone(error)) => tracing::debug!("a client left: {error}"),
         Err(Ending::Refused(id, exception)) => {
-            tracing::warn!("closing the connection from {from}: {}", exception.text);
+            tracing::warn!("closing the connection from {}: {}", origin.from, exception.text);
             let _ = timeout(Duration::from_secs(5), connection.refuse(id, exception)).await;
         }
     }
 }
 
-async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, request: Request) -> Reply {
+async fn answer<H: Host>(host: &Arc<H>, session: &H::Session, request: &Request) -> Reply {
     if host.gate().is_closed.load(Ordering::Relaxed) {
         return Err(Class::ServerStopped.because("the server is stopping"));
     }
+    if let Some(user) = host.gate().access.user(&request.user).map_err(|text| Class::AccessDenied.because(text))? {
+        grants::check(&user, request)?;
+    }
     if request.caller.service == Service::Registry {
-        return registry::answer(&**host, &request);
+        return registry::answer(&**host, request);
     }
     let compressor = request.caller.compressor;
     let mut reply = host.answer(session, request).await?;
@@ -112,10 +118,9 @@ async fn recode(
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    async fn run<H: Host>(&mut self, host: &Arc<H>) -> Result<(), Ending> {
-        let Some(caller) = timeout(HELLO_TIMEOUT, self.greet(&**host)).await.map_err(io::Error::from)?? else {
-            return Ok(());
-        };
+    async fn run<H: Host>(&mut self, host: &Arc<H>, origin: &Origin) -> Result<(), Ending> {
+        let greeting = timeout(HELLO_TIMEOUT, self.greet(&**host, origin)).await.map_err(io::Error::from)??;
+        let Some((caller, user)) = greeting else { return Ok(()) };
         let session = &H::Session::default();
         let mut calls = FuturesUnordered::new();
         let (mut call_bytes, mut waiting) = (0, None);
@@ -136,9 +141,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 }
                 let timeout_ms = header.timeout_ms.filter(|&ms| ms > 0).unwrap_or(DEFAULT_CALL_TIMEOUT_MS);
                 let deadline = now + Duration::from_millis(timeout_ms.into()) * 19 / 20;
-                let (id, method) = (header.id(), header.method.unwrap_or_default());
-                let answer =
-                    async move { answer(host, session, Request { caller, method, payload: payload?, deadline }).await };
+                let (id, method, user) = (header.id(), header.method.unwrap_or_default(), user.clone());
+                let answer = async move {
+                    let request = Request { caller, user, method, payload: payload?, deadline };
+                    let reply = answer(host, session, &request).await;
+                    if let Some(kind) = Meter::kind(&request) {
+                        host.gate().meter.note(kind, &request, &origin.from, &reply, now.elapsed());
+                    }
+                    reply
+                };
                 let mut call = Box::pin(answer.map(move |reply: Reply| (id, bytes, reply)));
                 match (&mut call).now_or_never() {
                     Some((.., reply)) => self.reply(id, &reply).await?,
@@ -167,8 +178,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
     }
 
-    /// Reads the preamble and the connection's header. `None` if the client wanted only the cluster's id.
-    async fn greet(&mut self, host: &impl Host) -> Result<Option<Caller>, Ending> {
+    /// Reads the preamble and the connection's header, and returns the user too. `None` if the client wanted only the
+    /// cluster's id.
+    async fn greet(&mut self, host: &impl Host, origin: &Origin) -> Result<Option<(Caller, Arc<str>)>, Ending> {
+        if let Some(obstacle) = origin.obstacle {
+            return Err(Class::FatalConnection.because(obstacle).into());
+        }
         loop {
             while self.input.len() < PREAMBLE.len() {
                 self.read().await?;
@@ -201,21 +216,34 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             };
             return Err(refusal.into());
         }
-        loop {
+        let fatal = |text| Class::FatalConnection.because(text);
+        let (caller, acts_for) = loop {
             match frame::split(&mut self.input)? {
-                Some(hello) => {
-                    return Ok(Some(parse_hello(hello).map_err(|text| Class::FatalConnection.because(text))?));
+                Some(hello) => break parse_hello(hello).map_err(fatal)?,
+                None if self.input.len() < MOST_HELLO_BYTES => self.read().await?,
+                None => return Err(fatal("the connection header is too large".to_owned()).into()),
+            }
+        };
+        match identify(host.gate(), origin, acts_for) {
+            Ok(user) => Ok(Some((caller, user))),
+            Err(text) => {
+                // Java shows this class of error only as the answer to a call.
+                while self.next_call().is_none() && self.input.len() < MOST_HELLO_BYTES {
+                    self.read().await?;
                 }
-                None => self.read().await?,
+                Err(Ending::Refused(self.next_call().unwrap_or(NO_CALL), Class::AccessDenied.because(text)))
             }
         }
     }
 
+    /// The id of the call that has begun to arrive.
+    fn next_call(&self) -> Option<u32> {
+        Some(pb::CallHeader::decode_length_delimited(self.input.get(4..)?).ok()?.id())
+    }
+
     fn next_frame(&mut self) -> Result<Option<Bytes>, Ending> {
-        let frame = frame::split(&mut self.input).map_err(|too_big| {
-            let header = pb::CallHeader::decode_length_delimited(&self.input[4..]);
-            Ending::Refused(header.map_or(NO_CALL, |header| header.id()), too_big)
-        })?;
+        let frame = frame::split(&mut self.input);
+        let frame = frame.map_err(|too_big| Ending::Refused(self.next_call().unwrap_or(NO_CALL), too_big))?;
         if frame.as_ref().is_some_and(|frame| frame.len() > LARGE_BYTES) {
             self.input = BytesMut::from(&self.input[..]);
         }
@@ -242,6 +270,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     async fn flush(&mut self) -> io::Result<()> {
         self.socket.write_all(&self.output).await?;
+        self.socket.flush().await?;
         if self.output.capacity() > LARGE_BYTES {
             self.output = BytesMut::new();
         }
@@ -258,7 +287,16 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 }
 
-fn parse_hello(frame: Bytes) -> Result<Caller, String> {
+/// The user whose grants apply to a connection.
+fn identify(gate: &Gate, origin: &Origin, acts_for: Option<String>) -> Result<Arc<str>, String> {
+    match (gate.access.user(&origin.name)?, acts_for) {
+        (Some(user), Some(other)) => user.check(Right::Admin, &Scope::Cluster).map(|()| other.into()),
+        _ => Ok(origin.name.clone()),
+    }
+}
+
+/// Returns the user whom the caller acts for too.
+fn parse_hello(frame: Bytes) -> Result<(Caller, Option<String>), String> {
     let hello = pb::Hello::decode(frame).map_err(|error| format!("malformed connection header: {error}"))?;
     let refuse =
         |kind: &str, name: &str| Err(format!("the {kind} {} is not supported by Seiwal", printable(name.as_bytes())));
@@ -273,12 +311,10 @@ fn parse_hello(frame: Bytes) -> Result<Caller, String> {
     let compressor = Compressor::named(hello.compressor());
     match (hello.codec(), hello.compressor()) {
         (_, name) if compressor.is_none() && !name.is_empty() => refuse("cell block compressor", name),
-        (codec @ ("" | KEY_VALUE_CODEC | TAGGED_CODEC), _) => Ok(Caller {
-            service,
-            uses_cell_blocks: !codec.is_empty(),
-            compressor,
-            has_version: hello.version.is_some(),
-        }),
+        (codec @ ("" | KEY_VALUE_CODEC | TAGGED_CODEC), _) => {
+            let (uses_cell_blocks, has_version) = (!codec.is_empty(), hello.version.is_some());
+            Ok((Caller { service, uses_cell_blocks, compressor, has_version }, hello.acts_for.clone()))
+        }
         (codec, _) => refuse("cell codec", codec),
     }
 }

@@ -3,7 +3,9 @@
 
 pub mod answers;
 mod connection;
+mod grants;
 pub mod meta;
+mod meter;
 mod page;
 mod registry;
 mod scanners;
@@ -14,14 +16,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use seiwal_access::{Access, Entrance};
 use seiwal_model::printable;
 use seiwal_wire::compression::Compressor;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep};
 
 pub use self::connection::serve_rpc;
+pub use self::meter::Meter;
 pub use self::page::{Page, Terms};
 pub use self::scanners::{Scanners, Subject};
 
@@ -42,7 +45,7 @@ pub trait Host: Send + Sync + 'static {
     fn servers(&self) -> Vec<pb::Server>;
     fn clock_ms(&self) -> u64;
     /// Answers a call to any service but the registry.
-    fn answer(self: &Arc<Self>, session: &Self::Session, request: Request) -> impl Future<Output = Reply> + Send;
+    fn answer(self: &Arc<Self>, session: &Self::Session, request: &Request) -> impl Future<Output = Reply> + Send;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,8 +68,11 @@ pub struct Caller {
     pub has_version: bool,
 }
 
+#[derive(Clone)]
 pub struct Request {
     pub caller: Caller,
+    /// Whose grants apply.
+    pub user: Arc<str>,
     pub method: Bytes,
     pub payload: Payload,
     /// A little before the caller gives up, so that it hears why.
@@ -86,15 +92,21 @@ pub fn coprocessors_refused() -> Exception {
     Class::UnknownProtocol.because("coprocessors are not supported by Seiwal")
 }
 
-/// Lets a process finish the calls in progress before it stops.
-#[derive(Default)]
+/// What every call passes. It checks grants, keeps count, and lets a process finish its calls before it stops.
 pub struct Gate {
+    pub access: Arc<Access>,
+    pub meter: Meter,
     /// The connections that owe a reply.
     busy: AtomicUsize,
     is_closed: AtomicBool,
 }
 
 impl Gate {
+    /// Calls that take `slow_after` or longer are logged.
+    pub fn new(access: Arc<Access>, slow_after: Duration) -> Self {
+        Self { access, meter: Meter::new(slow_after), busy: AtomicUsize::new(0), is_closed: AtomicBool::new(false) }
+    }
+
     /// Refuses new calls, and waits a while for the others.
     pub async fn close(&self) {
         self.is_closed.store(true, Ordering::SeqCst);
@@ -106,24 +118,10 @@ impl Gate {
 }
 
 /// Serves both ports until the future is dropped.
-pub async fn serve(host: &Arc<impl Host>, rpc: TcpListener, zookeeper: TcpListener) {
+pub async fn serve(host: &Arc<impl Host>, rpc: Entrance, zookeeper: Entrance) {
+    let (one, other) = (host.clone(), host.clone());
     tokio::join!(
-        accept(rpc, |socket, from| serve_rpc(host.clone(), socket, from)),
-        accept(zookeeper, |socket, _| zookeeper::serve(host.clone(), socket)),
+        rpc.serve(move |stream, origin| serve_rpc(one.clone(), stream, origin)),
+        zookeeper.serve(move |stream, origin| zookeeper::serve(other.clone(), stream, origin)),
     );
-}
-
-async fn accept<F: Future<Output = ()> + Send + 'static>(
-    listener: TcpListener,
-    serve: impl Fn(TcpStream, String) -> F,
-) {
-    loop {
-        match listener.accept().await.and_then(|(socket, from)| socket.set_nodelay(true).map(|()| (socket, from))) {
-            Ok((socket, from)) => drop(tokio::spawn(serve(socket, from.to_string()))),
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(100)).await;
-            }
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! The scanners that are open between calls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -8,13 +9,17 @@ use seiwal_wire::frame::Payload;
 use seiwal_wire::{Class, Exception, pb};
 use tokio::time::Instant;
 
+use crate::Request;
+
 /// Each holds a snapshot and up to a reply's worth of cells.
 const MOST_SCANNERS: usize = 20_000;
 
+type Key = (u64, Arc<str>);
+
 pub struct Scanners<S> {
     pub lease: Duration,
-    /// With the time at which each expires. One that is in use is not here.
-    idle: Mutex<HashMap<u64, (S, Instant)>>,
+    /// By id and user, with the time at which each expires. One that is in use is not here.
+    idle: Mutex<HashMap<Key, (S, Instant)>>,
 }
 
 /// What a Scan call is about.
@@ -35,14 +40,18 @@ impl<S> Scanners<S> {
         Self { lease, idle: Mutex::default() }
     }
 
-    pub fn find<'c>(&self, call: &'c pb::ScanCall) -> Result<Subject<'c, S>, Exception> {
+    pub fn count(&self) -> usize {
+        self.idle.lock().len()
+    }
+
+    pub fn find<'c>(&self, request: &Request, call: &'c pb::ScanCall) -> Result<Subject<'c, S>, Exception> {
         match (call.scanner, &call.region, &call.scan) {
             (Some(id), ..) if call.close() && call.results() == 0 => {
                 let reply = pb::ScanReply { scanner: Some(id), more: Some(false), ..Default::default() };
-                Ok(Subject::Closed(self.take(id).ok(), Payload::of(&reply)))
+                Ok(Subject::Closed(self.take(request, id).ok(), Payload::of(&reply)))
             }
-            (Some(id), ..) => Ok(Subject::Open(id, self.take(id)?)),
-            _ if self.idle.lock().len() >= MOST_SCANNERS => {
+            (Some(id), ..) => Ok(Subject::Open(id, self.take(request, id)?)),
+            _ if self.count() >= MOST_SCANNERS => {
                 Err(Class::TooBusy.because(format!("{MOST_SCANNERS} scanners are open")))
             }
             // The id is random, so that one from before a restart is not mistaken for it.
@@ -52,14 +61,14 @@ impl<S> Scanners<S> {
     }
 
     /// A scanner that has ended is unknown too. An empty reply instead would hide the loss of its last one.
-    fn take(&self, id: u64) -> Result<S, Exception> {
-        let found = self.idle.lock().remove(&id).filter(|(_, expiry)| Instant::now() < *expiry);
+    fn take(&self, request: &Request, id: u64) -> Result<S, Exception> {
+        let found = self.idle.lock().remove(&(id, request.user.clone())).filter(|(_, expiry)| Instant::now() < *expiry);
         let unknown = || Class::UnknownScanner.because(format!("scanner {id} has ended, or its lease has expired"));
         found.map(|(scanner, _)| scanner).ok_or_else(unknown)
     }
 
-    pub fn put(&self, id: u64, scanner: S) {
-        self.idle.lock().insert(id, (scanner, Instant::now() + self.lease));
+    pub fn put(&self, request: &Request, id: u64, scanner: S) {
+        self.idle.lock().insert((id, request.user.clone()), (scanner, Instant::now() + self.lease));
     }
 
     /// Waits until some have expired, and takes them out.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
+use seiwal_access::Origin;
+use seiwal_tls::Stream;
 use seiwal_wire::pb;
 use seiwal_wire::region::with_magic;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::Host;
@@ -60,13 +61,17 @@ fn znode(host: &impl Host, path: &[u8]) -> Option<Znode> {
     })
 }
 
-pub(crate) async fn serve(host: Arc<impl Host>, mut socket: TcpStream) {
-    if let Err(error) = converse(&*host, &mut socket).await {
+pub(crate) async fn serve(host: Arc<impl Host>, mut socket: Stream, origin: Origin) {
+    // The protocol has no way to say why.
+    let obstacle = origin.obstacle.map(|obstacle| obstacle.to_string());
+    if let Some(cause) = obstacle.or_else(|| host.gate().access.user(&origin.name).err()) {
+        tracing::warn!("closing the ZooKeeper connection from {}: {cause}", origin.from);
+    } else if let Err(error) = converse(&*host, &mut socket).await {
         tracing::debug!("a ZooKeeper client left: {error}");
     }
 }
 
-async fn converse(host: &impl Host, socket: &mut TcpStream) -> io::Result<()> {
+async fn converse(host: &impl Host, socket: &mut Stream) -> io::Result<()> {
     let request = read(socket, Duration::from_secs(10)).await?;
     let (reply, session_ms) = handshake(&request).ok_or(io::ErrorKind::InvalidData)?;
     write(socket, &reply).await?;
@@ -139,7 +144,7 @@ fn put_buffer(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-async fn read(socket: &mut TcpStream, patience: Duration) -> io::Result<Vec<u8>> {
+async fn read(socket: &mut Stream, patience: Duration) -> io::Result<Vec<u8>> {
     let read = async {
         let length = socket.read_u32().await?;
         if length > MOST_REQUEST_BYTES {
@@ -151,8 +156,9 @@ async fn read(socket: &mut TcpStream, patience: Duration) -> io::Result<Vec<u8>>
     timeout(patience, read).await?
 }
 
-async fn write(socket: &mut TcpStream, reply: &[u8]) -> io::Result<()> {
+async fn write(socket: &mut Stream, reply: &[u8]) -> io::Result<()> {
     let mut frame = Vec::with_capacity(4 + reply.len());
     put_buffer(&mut frame, reply);
-    socket.write_all(&frame).await
+    socket.write_all(&frame).await?;
+    socket.flush().await
 }

@@ -11,16 +11,17 @@ mod scan;
 use std::sync::Arc;
 use std::time::Duration;
 
+use seiwal_access::{Access, Entrance};
 use seiwal_client::{Client, Error, ReadLevel, Table, WriteLevel};
 use seiwal_door::{Gate, Host, Reply, Request, Scanners, Service};
 use seiwal_model::now_ms;
 use seiwal_wire::level::Freshness;
 use seiwal_wire::region::meta_order;
 use seiwal_wire::{Class, Exception, pb};
-use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 const SCANNER_LEASE: Duration = Duration::from_secs(60);
+const SLOW_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Config {
     /// The host and port at which callers reach its HBase RPC.
@@ -31,6 +32,7 @@ pub struct Config {
     pub writes: WriteLevel,
     /// Answers gets and scans in place of the gateway's own client.
     pub reader: Option<Client>,
+    pub access: Arc<Access>,
 }
 
 pub struct Gateway {
@@ -52,7 +54,7 @@ struct Sides {
 }
 
 impl Gateway {
-    pub fn new(client: Client, Config { host, port, reads, writes, reader }: Config) -> Arc<Self> {
+    pub fn new(client: Client, Config { host, port, reads, writes, reader, access }: Config) -> Arc<Self> {
         Arc::new(Self {
             client,
             reader,
@@ -61,12 +63,12 @@ impl Gateway {
             writes,
             tables: meta::Tables::default(),
             scanners: Scanners::new(SCANNER_LEASE),
-            gate: Gate::default(),
+            gate: Gate::new(access, SLOW_AFTER),
         })
     }
 
     /// Serves until the future is dropped.
-    pub async fn serve(self: &Arc<Self>, rpc: TcpListener, zookeeper: TcpListener) {
+    pub async fn serve(self: &Arc<Self>, rpc: Entrance, zookeeper: Entrance) {
         let expire_scanners = async {
             loop {
                 self.scanners.expired().await;
@@ -139,15 +141,15 @@ impl Host for Gateway {
         now_ms()
     }
 
-    async fn answer(self: &Arc<Self>, (): &(), request: Request) -> Reply {
+    async fn answer(self: &Arc<Self>, (): &(), request: &Request) -> Reply {
         match (request.caller.service, &request.method[..]) {
-            (Service::Client, b"Get") => self.get(&request).await,
-            (Service::Client, b"Mutate") => Box::pin(self.mutate(&request)).await,
-            (Service::Client, b"Multi") => Box::pin(self.multi(&request)).await,
-            (Service::Client, b"Scan") => Box::pin(self.scan(&request)).await,
-            (Service::Master, _) => Box::pin(self.call_master(&request)).await,
+            (Service::Client, b"Get") => self.get(request).await,
+            (Service::Client, b"Mutate") => Box::pin(self.mutate(request)).await,
+            (Service::Client, b"Multi") => Box::pin(self.multi(request)).await,
+            (Service::Client, b"Scan") => Box::pin(self.scan(request)).await,
+            (Service::Master, _) => Box::pin(self.call_master(request)).await,
             (Service::Client, _) => Err(request.unknown()),
-            _ => Err(master::not_here(&request)),
+            _ => Err(master::not_here(request)),
         }
     }
 }

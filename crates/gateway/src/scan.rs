@@ -21,7 +21,7 @@ pub(crate) struct Scanner {
 impl Gateway {
     pub(crate) async fn scan(&self, request: &Request) -> Reply {
         let call: pb::ScanCall = request.payload.decode()?;
-        let (id, mut scanner) = match self.scanners.find(&call)? {
+        let (id, mut scanner) = match self.scanners.find(request, &call)? {
             Subject::New { id, region, scan } => (id, self.open(request, region, scan.clone()).await?),
             Subject::Open(id, scanner) => (id, scanner),
             Subject::Closed(_, reply) => return Ok(reply),
@@ -40,7 +40,7 @@ impl Gateway {
             (None, Rows::Table(pages)) => relay(request, &call, pages, page).await?,
         };
         if goes_on && !call.close() {
-            self.scanners.put(id, scanner);
+            self.scanners.put(request, id, scanner);
         }
         Ok(reply)
     }

@@ -144,24 +144,43 @@ pub trait Log: Send + Sync {
 }
 
 /// The forms of URL that [`connect`] takes.
-pub const URL_FORMS: &str =
-    "kafka://HOST:PORT[,HOST:PORT] or pulsar[+ssl]://HOST:PORT[,HOST:PORT][/TENANT][?admin=HOST:PORT]";
+pub const URL_FORMS: &str = "kafka[+ssl]://HOST:PORT[,HOST:PORT][?sasl=MECHANISM] or \
+     pulsar[+ssl]://HOST:PORT[,HOST:PORT][/TENANT][?admin=HOST:PORT]";
 
 /// What one process needs beside the URL, which all share.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// It reads from brokers in this site, where the log can do that.
     pub site: String,
-    /// Holds a token for Pulsar. It is read for each new connection and request, so it can be replaced.
-    pub token_file: Option<PathBuf>,
-    /// The PEM certificates to trust for Pulsar, in place of the system's.
-    pub ca_file: Option<PathBuf>,
+    pub credentials: Credentials,
+}
+
+/// What brokers may ask for.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    /// For a URL with `+ssl`.
+    pub tls: seiwal_tls::Files,
+    /// For Kafka's SASL.
+    pub user: Option<String>,
+    /// Holds that user's password, or a token for Pulsar. A token is read for each new connection and request, so it
+    /// can be replaced.
+    pub secret_file: Option<PathBuf>,
+}
+
+impl Credentials {
+    /// Refuses files that would go unused, since the caller counts on TLS.
+    fn check_tls(&self, is_tls: bool, scheme: &str) -> Result<(), Error> {
+        if is_tls || self.tls.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("a CA file or a certificate needs a {scheme}+ssl:// URL")))
+    }
 }
 
 /// Connects to the brokers that a [URL](URL_FORMS) names.
 pub async fn connect(url: &str, options: &Options) -> Result<Arc<dyn Log>, Error> {
     match url.split_once("://") {
-        Some(("kafka", brokers)) => Ok(Arc::new(KafkaLog::connect(brokers, options).await?)),
+        Some(("kafka" | "kafka+ssl", _)) => Ok(Arc::new(KafkaLog::connect(url, options).await?)),
         Some(("pulsar" | "pulsar+ssl", _)) => Ok(Arc::new(PulsarLog::connect(url, options).await?)),
         _ => Err(Error::Invalid(format!("{url:?} is not {URL_FORMS}"))),
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::refusal::Kind;
-use crate::{Catalog, Liveness, Member, Refusal, Rows, Schema, Shard, Table, Zone};
+use crate::{Catalog, Liveness, Member, Past, Refusal, Rows, Schema, Shard, Table, Zone};
 
 static ANYWHERE: Zone = Zone { sites: Vec::new(), is_automatic: false };
 
@@ -59,7 +59,22 @@ impl Table {
     }
 }
 
+impl Past {
+    pub fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.table.iter().flat_map(|table| &table.shards)
+    }
+
+    /// Whether the table's history no longer reaches back to them.
+    pub fn has_run_out(&self, now_ms: u64) -> bool {
+        let history_ms = self.table.as_ref().and_then(|table| table.schema().history_ms());
+        self.retired_ms + history_ms.unwrap_or(0) <= now_ms
+    }
+}
+
 impl Shard {
+    /// The parent of a shard that started from a snapshot's files.
+    pub const RESTORED: u64 = u64::MAX;
+
     pub fn zone(&self) -> &Zone {
         self.zone.as_ref().unwrap_or(&ANYWHERE)
     }

@@ -11,3 +11,9 @@ pub const SOURCE_NAME_BYTES: usize = 255;
 pub const REQUEST_BYTES: usize = 256 << 20;
 /// A row that has to be returned in one piece.
 pub const ROW_BYTES: usize = 1 << 30;
+
+/// The upper bounds of the classes in which calls are counted by how long they took.
+pub const LATENCY_BOUNDS_US: [u64; 16] = [
+    50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
+    10_000_000,
+];

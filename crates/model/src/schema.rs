@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -18,14 +19,17 @@ pub const SYSTEM_NAMESPACE: &str = "hbase";
 pub const LOGGED: &str = "seiwal.logged";
 /// The table attribute that maps a topic's events to its rows.
 pub const TOPIC: &str = "seiwal.topic";
+/// The table attribute that says how far back it can be restored.
+pub const HISTORY: &str = "seiwal.history";
 
 /// The table attribute in which `seiwal migrate` keeps its progress.
 pub const MIGRATION: &str = "seiwal.migration";
 
 /// All table attributes that are Seiwal's own.
-const OWN_ATTRIBUTES: [&str; 6] = [LOGGED, TOPIC, MIGRATION, PLACEMENT, DEGRADE, READ_SITES];
+const OWN_ATTRIBUTES: [&str; 7] = [LOGGED, TOPIC, HISTORY, MIGRATION, PLACEMENT, DEGRADE, READ_SITES];
 
 const DELETE_WINDOW_MS: u64 = 7 * 24 * 3600 * 1000;
+const MOST_HISTORY: Duration = Duration::from_hours(366 * 24);
 const DEFAULT_REPLICAS: u64 = 2;
 const MOST_REPLICAS: u64 = 16;
 const DEFAULT_SPLIT_BYTES: u64 = 10 << 30;
@@ -184,6 +188,27 @@ impl Schema {
         self.settings.as_ref()?.attribute(TOPIC)
     }
 
+    /// How far back the table can be restored, in milliseconds.
+    pub fn history_ms(&self) -> Option<u64> {
+        self.parse_history().ok()?.map(|history| history.as_millis() as u64)
+    }
+
+    fn parse_history(&self) -> Result<Option<Duration>, String> {
+        let parse = |text: &str| humantime::parse_duration(text).ok().filter(|history| *history <= MOST_HISTORY);
+        let Some(settings) = &self.settings else { return Ok(None) };
+        Ok(settings.parse(HISTORY, "a time of up to a year, such as 24h", parse)?.filter(|history| !history.is_zero()))
+    }
+
+    /// Gives it what `other` says of these keys, in place of what it says itself.
+    pub fn take_from(&mut self, other: &Self, keys: &[&str]) {
+        let is_meant = |setting: &Setting| keys.iter().any(|key| setting.key == key);
+        let (own, other) = (self.settings.get_or_insert_default(), other.settings.clone().unwrap_or_default());
+        for (list, other) in [(&mut own.attributes, other.attributes), (&mut own.configuration, other.configuration)] {
+            list.retain(|setting| !is_meant(setting));
+            list.extend(other.into_iter().filter(is_meant));
+        }
+    }
+
     /// How many nodes should hold each shard.
     pub fn replicas(&self) -> usize {
         let wanted = self.number("REPLICAS", 1..=MOST_REPLICAS).ok().flatten().unwrap_or(DEFAULT_REPLICAS);
@@ -222,6 +247,7 @@ impl Schema {
         }
         self.settings.iter().try_for_each(|settings| settings.check_own_keys(&OWN_ATTRIBUTES))?;
         self.check_sites()?;
+        self.parse_history()?;
         if self.allows_logged() && self.mapping().is_some() {
             return Err(format!("a table over a topic takes no other writes, so it cannot have {LOGGED}"));
         }

@@ -29,7 +29,12 @@ impl Settings {
         self.attribute(key).or_else(|| Some(&self.configuration.iter().rfind(|setting| setting.key == key)?.value[..]))
     }
 
-    fn parse<T>(&self, key: &str, forms: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
+    pub(crate) fn parse<T>(
+        &self,
+        key: &str,
+        forms: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, String> {
         let Some(value) = self.either(key) else { return Ok(None) };
         let parsed = str::from_utf8(value).ok().and_then(|text| parse(text.trim()));
         parsed.map(Some).ok_or_else(|| format!("{key} takes {forms}, not '{}'", printable(value)))
@@ -77,14 +82,7 @@ impl Schema {
 
     /// Replaces what it says of sites with what `own` says, since each cluster places a linked table for itself.
     pub fn take_sites_from(&mut self, own: &Self) {
-        let is_about_sites = |setting: &Setting| [PLACEMENT, DEGRADE, READ_SITES].iter().any(|key| setting.key == key);
-        let (settings, own) = (self.settings.get_or_insert_default(), own.settings.clone().unwrap_or_default());
-        for (list, own) in
-            [(&mut settings.attributes, own.attributes), (&mut settings.configuration, own.configuration)]
-        {
-            list.retain(|setting| !is_about_sites(setting));
-            list.extend(own.into_iter().filter(is_about_sites));
-        }
+        self.take_from(own, &[PLACEMENT, DEGRADE, READ_SITES]);
     }
 
     pub fn read_sites(&self) -> Result<Vec<String>, String> {

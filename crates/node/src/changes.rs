@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use seiwal_checkpoints::Checkpoints;
 use seiwal_mapping::Mapping;
 use seiwal_model::change::Action;
 use seiwal_model::refusal::Kind;
+use seiwal_model::schema::HISTORY;
 use seiwal_model::shard_call::Order;
-use seiwal_model::{Catalog, CreateTable, Nonce, Shard, Signal, SyncCall, Zone};
+use seiwal_model::{Catalog, CreateTable, Nonce, Past, Shard, Signal, SyncCall, Zone};
 use seiwal_wire::frame::Payload;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::backups::{plant, uproot};
 use crate::control::Verdict;
 use crate::follower::incarnation_bytes;
 use crate::reconcile::Proposal;
@@ -51,11 +54,23 @@ impl Node {
     /// The change is carried through even if the future is dropped.
     pub(crate) async fn change(self: &Arc<Self>, nonce: Option<Nonce>, action: Action) -> Result<Verdict, Fault> {
         let node = self.clone();
-        let task = tokio::spawn(async move { node.carry_out(nonce, action).await });
+        let task = tokio::spawn(async move { node.carry_out(nonce, action, None).await });
         task.await.unwrap_or_else(|error| Err(Fault::Passing(error.to_string())))
     }
 
-    async fn carry_out(&self, nonce: Option<Nonce>, mut action: Action) -> Result<Verdict, Fault> {
+    /// With a `snapshot`, the new shards start from its shards of the ids that they come with.
+    pub(crate) async fn carry_out(
+        &self,
+        nonce: Option<Nonce>,
+        mut action: Action,
+        snapshot: Option<&Checkpoints>,
+    ) -> Result<Verdict, Fault> {
+        if let Action::CreateTable(CreateTable { schema: Some(schema), .. }) | Action::ModifyTable(schema) = &action
+            && schema.history_ms().is_some()
+            && self.context.checkpoints.is_none()
+        {
+            return Ok(Err(Kind::Invalid.because(format!("{HISTORY} needs nodes that run with --checkpoints"))));
+        }
         if let Action::CreateTable(CreateTable { schema: Some(schema), .. }) = &action
             && let Some(topic) = Mapping::topic_of(schema)
         {
@@ -74,7 +89,13 @@ impl Node {
         if shards.iter().any(|shard| shard.partition == 0) {
             self.check_zone(&catalog, &zone)?;
         }
-        let made = join_all(shards.iter_mut().map(|shard| self.create_partition(shard, &zone))).await;
+        let create = async |shard: &mut Shard| {
+            let origin = shard.id;
+            self.create_partition(shard, &zone).await?;
+            let Some(snapshot) = snapshot else { return Ok(()) };
+            plant(&self.context, snapshot, origin, shard).await
+        };
+        let made = join_all(shards.iter_mut().map(create).collect::<Vec<_>>()).await;
         let created = shards.to_vec();
         let verdict = match made.into_iter().collect::<Result<(), _>>() {
             // After a fault the record may yet land, so its partitions stay.
@@ -86,6 +107,9 @@ impl Node {
             created.iter().filter(|shard| shard.partition != 0 && !uses_partition(&routes.catalog, shard.partition))
         {
             self.context.log_of(shard).delete(&self.context.config.shard_partition(shard.partition)).await?;
+            if snapshot.is_some() {
+                uproot(&self.context, shard.id).await?;
+            }
         }
         let verdict = verdict?;
         let Ok(version) = verdict else { return Ok(verdict) };
@@ -111,6 +135,13 @@ impl Node {
         let catalog = self.routes.load().catalog.clone();
         let table = match action {
             Action::CreateTable(create) => return self.place_table(create.schema.get_or_insert_default()).await,
+            Action::RestoreTable(restore) => {
+                let schema = restore.table.get_or_insert_default().schema.get_or_insert_default();
+                let Some(old) = catalog.tables.get(&schema.table_name().full()) else {
+                    return self.place_table(schema).await;
+                };
+                Some(old)
+            }
             Action::TruncateTable(truncate) => {
                 truncate.table.as_ref().and_then(|name| catalog.tables.get(&name.full()))
             }
@@ -161,6 +192,7 @@ fn new_shards<'a>(catalog: &Catalog, action: &'a mut Action, zone: &Zone) -> &'a
             (&mut truncate.shards, table.filter(|_| truncate.keep_splits).map_or(1, |table| table.regions.len()))
         }
         Action::BeginSplit(parent) => return &mut parent.children,
+        Action::RestoreTable(restore) => return &mut restore.table.get_or_insert_default().shards,
         _ => return &mut [],
     };
     shards.resize(regions.min(catalog.up_members_in(zone).count().max(1)), Shard::default());
@@ -168,5 +200,6 @@ fn new_shards<'a>(catalog: &Catalog, action: &'a mut Action, zone: &Zone) -> &'a
 }
 
 fn uses_partition(catalog: &Catalog, partition: u64) -> bool {
-    catalog.shards_with_partitions().any(|shard| shard.partition == partition)
+    let past = catalog.past.iter().flat_map(Past::shards);
+    catalog.shards_with_partitions().chain(past).any(|shard| shard.partition == partition)
 }

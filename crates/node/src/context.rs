@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use seiwal_access::Access;
 use seiwal_checkpoints::Checkpoints;
 use seiwal_feeds::Sinks;
 use seiwal_log::Log;
@@ -13,6 +14,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::peers::Peers;
 use crate::runtime::has_one_thread;
+use crate::vitals::Tallies;
 use crate::{DataDir, World};
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,8 @@ pub struct Config {
     pub replace_after: Duration,
     /// How long an unused scanner is kept.
     pub scanner_lease: Duration,
+    /// A call that takes this long is logged.
+    pub slow_after: Duration,
 }
 
 impl Config {
@@ -64,6 +68,7 @@ pub struct Surroundings {
     pub checkpoints: Option<Checkpoints>,
     pub world: Arc<dyn World>,
     pub sinks: Sinks,
+    pub access: Arc<Access>,
 }
 
 pub(crate) struct Context {
@@ -73,6 +78,8 @@ pub(crate) struct Context {
     pub(crate) log: Arc<dyn Log>,
     /// This cluster's part of the store.
     pub(crate) checkpoints: Option<Checkpoints>,
+    /// The same, or without a store and with the embedded log, a folder beside that.
+    pub(crate) snapshots: Option<Checkpoints>,
     pub(crate) world: Arc<dyn World>,
     pub(crate) sinks: Sinks,
     pub(crate) peers: Arc<Peers>,
@@ -82,6 +89,9 @@ pub(crate) struct Context {
     /// Turns at uploading a checkpoint, and at fetching a replica.
     pub(crate) uploads: Semaphore,
     pub(crate) downloads: Semaphore,
+    /// The same for a shard of a snapshot.
+    pub(crate) backups: Semaphore,
+    pub(crate) tallies: Tallies,
     /// Tells the steward that a shard has been sealed.
     pub(crate) sealed: Notify,
 }
@@ -93,9 +103,13 @@ impl Context {
     }
 
     pub(crate) fn new(config: Config, dir: Arc<DataDir>, surroundings: Surroundings, cluster_id: &str) -> Self {
-        let Surroundings { log, checkpoints, world, sinks } = surroundings;
+        let Surroundings { log, checkpoints, world, sinks, .. } = surroundings;
         let engine = Engine::new(config.memory_bytes);
+        let snapshots = checkpoints.clone().or_else(|| log.is_exclusive().then(|| dir.backups())?);
         Self {
+            snapshots: snapshots.map(|store| store.of_cluster(cluster_id)),
+            backups: Semaphore::new(2),
+            tallies: Tallies::default(),
             checkpoints: checkpoints.map(|store| store.of_cluster(cluster_id)),
             peers: Arc::new(Peers::new(dir.node(), &config, world.clone())),
             engine: if has_one_thread() { engine.repeatable() } else { engine },

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use prost::Message;
+use seiwal_checkpoints::Checkpoints;
 use seiwal_model::{Identity, SavedCatalog, envelope};
 
 use crate::Fault;
@@ -97,6 +98,22 @@ impl DataDir {
     /// Where the embedded log goes.
     pub fn log(&self) -> PathBuf {
         self.root.join("log")
+    }
+
+    /// Where snapshots go if there is nowhere better.
+    pub(crate) fn backups(&self) -> Option<Checkpoints> {
+        let url = url::Url::from_file_path(fs::canonicalize(&self.root).ok()?.join("backups")).ok()?;
+        Checkpoints::open(url.as_str()).ok()
+    }
+
+    /// Moves the shard's replica to where it is no longer used, and returns that place.
+    pub(crate) fn set_aside(&self, id: u64) -> Result<Option<PathBuf>, Fault> {
+        let Some(path) = self.replica(id) else { return Ok(None) };
+        let place = self.root.join("set-aside").join(format!("{id:016x}-{}", seiwal_model::now_ms()));
+        let rename = || fs::create_dir_all(self.root.join("set-aside")).and_then(|()| fs::rename(&path, &place));
+        rename().and_then(|()| sync(&self.root.join("shards"))).map_err(failed("move", &path))?;
+        self.replicas.lock().remove(&id);
+        Ok(Some(place))
     }
 
     pub(crate) fn replica(&self, id: u64) -> Option<PathBuf> {

@@ -124,6 +124,8 @@ pub(crate) fn refused(refusal: Refusal) -> Exception {
         Kind::Family => Class::InvalidFamilyOperation,
         Kind::Constraint => Class::Constraint,
         Kind::Busy => Class::PleaseHold,
+        Kind::SnapshotNotFound => Class::NoSuchSnapshot,
+        Kind::SnapshotExists => Class::SnapshotExists,
         Kind::Invalid => Class::DoNotRetry,
     };
     class.because(refusal)

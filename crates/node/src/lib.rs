@@ -1,6 +1,7 @@
 //! A Seiwal node: it follows the log, runs shards, and serves the doors. It knows no broker client.
 
 mod adopt;
+mod backups;
 mod changes;
 mod context;
 mod control;
@@ -25,8 +26,9 @@ mod sites;
 mod splits;
 mod steward;
 mod trimming;
+mod vitals;
 
-pub use adopt::adopt;
+pub use adopt::Workshop;
 pub use context::{Config, Surroundings};
 pub use data_dir::DataDir;
 pub use fault::Fault;

@@ -6,14 +6,15 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use seiwal_access::{ANONYMOUS, Entrance, Origin};
 use seiwal_client::rpc::Socket;
 use seiwal_door::{Gate, Scanners};
 use seiwal_model::{Liveness, Role};
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
+use crate::backups::Jobs;
 use crate::changes::{SHARD_PATIENCE, wait_until};
 use crate::context::Context;
 use crate::control::Control;
@@ -40,6 +41,7 @@ pub struct Node {
     pub(crate) proposals: mpsc::UnboundedSender<Proposal>,
     pub(crate) gate: Gate,
     pub(crate) lines: Lines,
+    pub(crate) jobs: Jobs,
     tasks: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -62,6 +64,7 @@ impl Node {
     pub async fn start(config: Config, dir: DataDir, surroundings: Surroundings) -> Result<Arc<Self>, Fault> {
         let dir = Arc::new(dir);
         let mut control = open_control(&config, &dir, &surroundings).await?;
+        let gate = Gate::new(surroundings.access.clone(), config.slow_after);
         let context = Arc::new(Context::new(config, dir, surroundings, &control.catalog().cluster_id));
         if let Some(store) = &context.checkpoints {
             // A store that is away must not keep a member from serving, but a new node is stopped at once by a typo.
@@ -100,7 +103,8 @@ impl Node {
             )),
             scanners: Scanners::new(context.config.scanner_lease),
             copies: Copies::default(),
-            gate: Gate::default(),
+            gate,
+            jobs: Jobs::default(),
             lines: Lines::default(),
             tasks: Mutex::default(),
             proposals,
@@ -134,13 +138,14 @@ impl Node {
     }
 
     /// Serves the doors until the future is dropped.
-    pub async fn serve(self: &Arc<Self>, rpc: TcpListener, zookeeper: TcpListener) {
+    pub async fn serve(self: &Arc<Self>, rpc: Entrance, zookeeper: Entrance) {
         seiwal_door::serve(self, rpc, zookeeper).await;
     }
 
-    /// Serves HBase RPC on one connection. `from` is for messages.
+    /// Serves HBase RPC to a caller who has the node's own grants. `from` is for messages.
     pub async fn serve_rpc(self: Arc<Self>, socket: impl Socket, from: String) {
-        seiwal_door::serve_rpc(self, socket, from).await;
+        let name = self.gate.access.own_name().unwrap_or(ANONYMOUS).into();
+        seiwal_door::serve_rpc(self, socket, Origin { from, name, obstacle: None }).await;
     }
 
     /// Hands shards over and finishes the calls in progress. The doors must be served meanwhile.

@@ -6,7 +6,7 @@ use std::io;
 
 use futures_util::future::BoxFuture;
 use seiwal_client::rpc::Socket;
-use tokio::net::TcpStream;
+use seiwal_tls::Dialer;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 pub trait World: Send + Sync {
@@ -16,7 +16,8 @@ pub trait World: Send + Sync {
     fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>>;
 }
 
-pub struct RealWorld;
+#[derive(Default)]
+pub struct RealWorld(pub Dialer);
 
 impl World for RealWorld {
     fn clock_ms(&self) -> u64 {
@@ -24,11 +25,7 @@ impl World for RealWorld {
     }
 
     fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
-        Box::pin(async move {
-            let socket = TcpStream::connect((host, port)).await?;
-            socket.set_nodelay(true)?;
-            Ok(Box::new(socket) as Box<dyn Socket>)
-        })
+        Box::pin(async move { Ok(Box::new(self.0.dial(host, port).await?) as Box<dyn Socket>) })
     }
 }
 

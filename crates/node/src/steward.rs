@@ -140,6 +140,10 @@ impl Node {
             if !self.context.peers.is_chief() {
                 continue;
             }
+            let now_ms = self.context.peers.clock_ms();
+            if seen.catalog.past.iter().any(|past| past.has_run_out(now_ms)) {
+                sweeping.note("cannot give up a table's past", self.propose(None, Action::Forget(now_ms)).await);
+            }
             if !seen.catalog.unswept.is_empty() {
                 sweeping.note("cannot delete the log and checkpoints of a retired shard", self.sweep().await);
             }

@@ -64,14 +64,17 @@ async fn trim(catalog: &Catalog, sharers: &[Arc<Placement>], kept: &mut Option<u
     Ok(())
 }
 
-/// What the shard's checkpoint lacks, what any of its replicas would replay, and in a stretched zone what the replicas
+/// What the shard's checkpoint lacks or its history needs, what any of its replicas would replay, and in a stretched zone what the replicas
 /// of a second site have yet to flush.
 fn needed_from(catalog: &Catalog, placement: &Placement) -> Option<u128> {
     let (context, holders) = (&placement.context, placement.holders());
     let needed = match &context.checkpoints {
         // Its replicas may have yet to reach the seal, from which its children start.
         _ if placement.is_parent => None,
-        Some(_) => holders.needed_from(true).min(holders.checkpoint()),
+        Some(_) => {
+            let history = if placement.schema.history_ms().is_some() { holders.history() } else { Some(u128::MAX) };
+            holders.needed_from(true).min(holders.checkpoint()).min(history)
+        }
         // A checkpoint that another node made is of use only with the log that follows it.
         None if context.peers.have_checkpoints() => None,
         None => holders.needed_from(false),

@@ -73,7 +73,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let status = match error.class() {
             Some(Class::TableNotFound | Class::NamespaceNotFound | Class::NoSuchFamily) => StatusCode::NOT_FOUND,
-            Some(Class::NamespaceExists) => StatusCode::FORBIDDEN,
+            Some(Class::NamespaceExists | Class::AccessDenied) => StatusCode::FORBIDDEN,
             Some(Class::RequestTooBig) => StatusCode::PAYLOAD_TOO_LARGE,
             Some(
                 Class::DoNotRetry

@@ -13,27 +13,39 @@ mod routes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use seiwal_bridge::Cursors;
+use seiwal_access::Entrance;
+use seiwal_bridge::http::Guard;
+use seiwal_bridge::{Clients, Cursors, Desks};
 use seiwal_client::Client;
-use tokio::net::TcpListener;
 
 mod bodies {
     #![allow(unreachable_pub)]
     include!(concat!(env!("OUT_DIR"), "/rest.rs"));
 }
 
+struct Port {
+    doors: Desks<Door>,
+    guard: Guard,
+    scheme: &'static str,
+}
+
+/// The door as one user has it.
 struct Door {
     client: Client,
     scanners: Cursors<data::scanners::Scanner>,
     lease: Duration,
-    guard: http::Guard,
 }
 
 /// Serves until the future is dropped. An unused scanner is kept for `lease`. `host` is what clients are told to dial.
-pub async fn serve(client: Client, listener: TcpListener, lease: Duration, host: String) {
-    let guard = http::Guard::new(&listener, host);
-    let door = Arc::new(Door { client, scanners: Cursors::new(lease), lease, guard });
-    tokio::join!(http::accept(&door, listener), door.scanners.expire());
+pub async fn serve(clients: Clients, entrance: Entrance, lease: Duration, host: String) {
+    // Open to a network, it may have any name.
+    let name = (entrance.tls.is_none() && entrance.address().ip().is_loopback()).then_some(host);
+    let port = Arc::new(Port {
+        doors: Desks::new(clients, move |client| Door { client, scanners: Cursors::new(lease), lease }),
+        guard: Guard { name, has_pages: false },
+        scheme: if entrance.tls.is_some() { "https" } else { "http" },
+    });
+    entrance.serve(move |stream, origin| http::converse(port.clone(), stream, origin)).await;
 }
 
 /// Runs `work` on `bytes` of input. If they are many it gets a thread, so that the node's other tasks do not wait.

@@ -30,7 +30,7 @@ struct Line(watch::Receiver<bool>);
 
 impl World for Line {
     fn clock_ms(&self) -> u64 {
-        RealWorld.clock_ms()
+        RealWorld::default().clock_ms()
     }
 
     fn connect<'a>(&'a self, host: &'a str, port: u16) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
@@ -39,7 +39,7 @@ impl World for Line {
                 return Err(io::Error::other("the line is cut"));
             }
             let (mut far, (near, mut pipe), mut cut) =
-                (RealWorld.connect(host, port).await?, tokio::io::duplex(1 << 16), self.0.clone());
+                (RealWorld::default().connect(host, port).await?, tokio::io::duplex(1 << 16), self.0.clone());
             tokio::spawn(async move {
                 tokio::select! {
                     _ = tokio::io::copy_bidirectional(&mut pipe, &mut far) => {}
@@ -75,22 +75,24 @@ impl Site {
             flush_after: minute,
             replace_after: minute,
             scanner_lease: minute,
+            slow_after: minute,
         };
         let surroundings = Surroundings {
             log: Arc::new(EmbeddedLog::open(&dir.log())?),
             checkpoints: None,
             world: Arc::new(line),
             sinks: crate::sinks::sink,
+            access: Arc::default(),
         };
         let node = Node::start(config, dir, surroundings).await?;
         let server = node.clone();
-        tokio::spawn(async move { server.serve(rpc, zookeeper).await });
+        tokio::spawn(async move { server.serve(rpc.into(), zookeeper.into()).await });
         let client = Client::connect(&address.to_string()).await?;
         Ok(Self { name, address, node, table: client.table(TABLE), client })
     }
 
     fn connect(&self) -> Connect {
-        Connect::to(self.address.to_string())
+        Connect::through(self.address.to_string(), self.client.clone())
     }
 
     async fn rows(&self) -> Result<Vec<Row>> {

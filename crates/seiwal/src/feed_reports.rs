@@ -11,17 +11,17 @@ use crate::status::table;
 
 #[derive(Serialize)]
 pub(crate) struct Report {
-    name: String,
-    table: String,
-    sink: String,
-    url: String,
+    pub(crate) name: String,
+    pub(crate) table: String,
+    pub(crate) sink: String,
+    pub(crate) url: String,
     /// `backfilling`, `running`, `failing`, `paused`, `elsewhere` or `unknown`.
-    state: String,
-    bytes_behind: u64,
+    pub(crate) state: String,
+    pub(crate) bytes_behind: u64,
     /// The age of the oldest change that the sink lacks.
-    ms_behind: u64,
-    set_aside: u64,
-    fault: Option<String>,
+    pub(crate) ms_behind: u64,
+    pub(crate) set_aside: u64,
+    pub(crate) fault: Option<String>,
 }
 
 pub(crate) async fn reports(connect: &Connect) -> Result<Vec<Report>> {

@@ -13,21 +13,21 @@ use crate::status::table;
 #[derive(Serialize)]
 pub(crate) struct Report {
     pub(crate) link: String,
-    table: String,
-    mode: String,
-    peer: String,
+    pub(crate) table: String,
+    pub(crate) mode: String,
+    pub(crate) peer: String,
     /// `here`, `peer` or `elsewhere`.
-    home: &'static str,
+    pub(crate) home: &'static str,
     pub(crate) state: String,
-    bytes_behind: u64,
-    seconds_behind: f64,
-    seconds_since_contact: Option<f64>,
+    pub(crate) bytes_behind: u64,
+    pub(crate) seconds_behind: f64,
+    pub(crate) seconds_since_contact: Option<f64>,
     /// The age of the newest progress that has come from the peer.
-    seconds_since_heard: Option<f64>,
-    seeded_bytes: u64,
-    stored_bytes: u64,
-    stranded: u64,
-    fault: Option<String>,
+    pub(crate) seconds_since_heard: Option<f64>,
+    pub(crate) seeded_bytes: u64,
+    pub(crate) stored_bytes: u64,
+    pub(crate) stranded: u64,
+    pub(crate) fault: Option<String>,
 }
 
 impl From<LinkReport> for Report {

@@ -2,30 +2,34 @@
 
 mod bridges;
 mod connect;
+mod console;
+mod credentials;
 mod demo;
 mod doors;
+mod dump;
 mod feed_reports;
 mod feeds;
 mod gateway;
 mod link_reports;
 mod links;
+mod messages;
 mod migrate;
 mod serve;
 mod settings;
 mod shell;
 mod sinks;
 mod sites;
+mod snapshots;
 mod status;
 mod table_log;
 mod verify;
 mod watch;
 
-use std::io::IsTerminal;
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::settings::Flags;
 
@@ -40,6 +44,9 @@ struct Cli {
     /// The least severe messages to print: error, warn, info (the default) or debug
     #[arg(long, global = true, env = "SEIWAL_VERBOSITY", value_name = "LEVEL")]
     verbosity: Option<LevelFilter>,
+    /// The form of those messages
+    #[arg(long, global = true, env = "SEIWAL_MESSAGES", value_name = "FORM", default_value = "text")]
+    messages: messages::Form,
 }
 
 #[derive(Subcommand)]
@@ -69,6 +76,9 @@ enum Command {
     Feed(feeds::Command),
     /// Print a table's changes as they happen
     Watch(watch::Args),
+    /// Back a table up, as it is or as it was, and restore it
+    #[command(subcommand)]
+    Snapshot(snapshots::Command),
     /// Move tables here from HBase, while they are in use
     Migrate(migrate::Args),
     /// Watch two linked sites being cut apart, written to, and converging
@@ -76,6 +86,10 @@ enum Command {
     /// Look at a table's log, or repair a node's
     #[command(subcommand)]
     Log(LogCommand),
+    /// Make a token for HTTP, and the hash that goes in the access file
+    Token,
+    /// Print a script that has a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -84,28 +98,36 @@ enum LogCommand {
     Map(table_log::Args),
     /// List the records, logged writes and events that a table could not apply
     Rejects(table_log::Args),
+    /// Print the records that a table's log still holds, as lines of JSON
+    Dump(dump::Args),
+    /// List who has adopted or rebuilt what
+    Repairs(connect::Connect),
+    /// On a node that is stopped, set a table's damaged files aside, to have them rebuilt from a checkpoint, another node
+    /// or the log
+    Rebuild {
+        table: String,
+        #[command(flatten)]
+        flags: Box<Flags>,
+    },
     /// On a node that is stopped, keep the rows on disk and go on with a log that was trimmed, truncated or replaced.
     /// Writes that this node has not applied are given up
     Adopt {
-        #[command(flatten)]
-        flags: Box<Flags>,
         /// Adopt this table even where other nodes may have later rows, which are then lost
         #[arg(long, value_name = "TABLE")]
         force: Vec<String>,
+        /// First apply the records behind one that is damaged, so that only that one's writes are lost
+        #[arg(long)]
+        skip_damaged: bool,
+        #[command(flatten)]
+        flags: Box<Flags>,
     },
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
-    let is_terminal = std::io::stderr().is_terminal();
-    let logger = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(is_terminal).with_target(false);
     let usual = if matches!(cli.command, Command::Demo) { LevelFilter::ERROR } else { LevelFilter::INFO };
-    let level = cli.verbosity.unwrap_or(usual);
-    // The kernel tells of each step of every commit, and of errors that it also returns.
-    let targets = Targets::new().with_default(level).with_target("delta_kernel", LevelFilter::OFF);
-    // A full disk under the log's output must not take the server down.
-    logger.with_max_level(level).log_internal_errors(false).finish().with(targets).init();
+    messages::start(cli.verbosity.unwrap_or(usual), cli.messages);
     // Every connection and every data file stays open, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!("cannot raise the limit on open files: {error}");
@@ -126,10 +148,28 @@ async fn main() -> ExitCode {
         Command::Migrate(args) => migrate::run(args).await,
         Command::Demo => demo::run().await,
         Command::Status(args) => status::run(args).await,
-        Command::Log(LogCommand::Adopt { flags, force }) => serve::adopt(*flags, &force).await,
+        Command::Snapshot(command) => snapshots::run(command).await,
+        Command::Log(LogCommand::Dump(args)) => dump::run(args).await,
+        Command::Log(LogCommand::Repairs(connect)) => table_log::repairs(connect).await,
+        Command::Log(LogCommand::Rebuild { table, flags }) => serve::rebuild(*flags, &table).await,
+        Command::Log(LogCommand::Adopt { flags, force, skip_damaged }) => {
+            serve::adopt(*flags, &force, skip_damaged).await
+        }
+        Command::Token => {
+            let (token, hash) = seiwal_access::new_token();
+            writeln!(std::io::stdout(), "token: {token}\nhash:  {hash}").map_err(Into::into)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "seiwal", &mut script);
+            std::io::stdout().write_all(&script).map_err(Into::into)
+        }
     };
     if let Err(error) = &result {
-        eprintln!("error: {error:#}");
+        match cli.messages {
+            messages::Form::Text => eprintln!("error: {error:#}"),
+            messages::Form::Json => tracing::error!("{error:#}"),
+        }
     }
     ExitCode::from(u8::from(result.is_err()))
 }

@@ -1,17 +1,17 @@
 //! A node's settings. A flag wins over its variable, and that over the file.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use seiwal_node::Config;
 use serde::Deserialize;
 
 use crate::bridges::Bridges;
-use crate::doors::Doors;
+use crate::credentials::{ForLog, Tls};
+use crate::doors::{DoorFlags, Doors};
 
 const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
 
@@ -25,16 +25,10 @@ pub(crate) struct Flags {
     /// The data directory [default: seiwal-data]
     #[arg(long, env = "SEIWAL_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
-    /// `embedded`, kafka://HOST:PORT[,HOST:PORT] or pulsar[+ssl]://HOST:PORT[,HOST:PORT][/TENANT][?admin=HOST:PORT]
-    /// [default: embedded]
+    /// `embedded`, kafka[+ssl]://HOST:PORT[,HOST:PORT][?sasl=MECHANISM] or
+    /// pulsar[+ssl]://HOST:PORT[,HOST:PORT][/TENANT][?admin=HOST:PORT] [default: embedded]
     #[arg(long, env = "SEIWAL_LOG", value_name = "URL")]
     log: Option<String>,
-    /// A file with a token for Pulsar
-    #[arg(long, env = "SEIWAL_LOG_TOKEN_FILE", value_name = "FILE")]
-    log_token_file: Option<PathBuf>,
-    /// The PEM certificates to trust for Pulsar [default: the system's]
-    #[arg(long, env = "SEIWAL_LOG_CA_FILE", value_name = "FILE")]
-    log_ca_file: Option<PathBuf>,
     /// Nodes with the same log and name form a cluster; its topics start with the name [default: seiwal]
     #[arg(long, env = "SEIWAL_CLUSTER", value_name = "NAME")]
     cluster: Option<String>,
@@ -44,21 +38,6 @@ pub(crate) struct Flags {
     /// Where checkpoints go: file:///DIR, s3://BUCKET/PREFIX or hdfs://NAMENODE/DIR [default: none are made]
     #[arg(long, env = "SEIWAL_CHECKPOINTS", value_name = "URL")]
     checkpoints: Option<String>,
-    /// The address to listen on [default: 127.0.0.1]
-    #[arg(long, env = "SEIWAL_BIND", value_name = "ADDR")]
-    bind: Option<IpAddr>,
-    /// The name or address that clients and other nodes dial [default: the one bound]
-    #[arg(long, env = "SEIWAL_ADVERTISE", value_name = "HOST")]
-    advertise: Option<String>,
-    /// Listen beyond loopback, although anyone who can connect can read and change everything
-    #[arg(long, env = "SEIWAL_INSECURE", num_args = 0, default_missing_value = "true")]
-    insecure: Option<bool>,
-    /// The port for HBase RPC [default: 16020]
-    #[arg(long, env = "SEIWAL_PORT")]
-    port: Option<u16>,
-    /// The port for the ZooKeeper view [default: 2181]
-    #[arg(long, env = "SEIWAL_ZOOKEEPER_PORT", value_name = "PORT")]
-    zookeeper_port: Option<u16>,
     /// The port for Thrift 1 [default: 9090]
     #[arg(long, env = "SEIWAL_THRIFT_PORT", value_name = "PORT")]
     thrift_port: Option<u16>,
@@ -68,6 +47,9 @@ pub(crate) struct Flags {
     /// The port for REST [default: 8080]
     #[arg(long, env = "SEIWAL_REST_PORT", value_name = "PORT")]
     rest_port: Option<u16>,
+    /// The port for the console, metrics and health checks [default: 16010]
+    #[arg(long, env = "SEIWAL_CONSOLE_PORT", value_name = "PORT")]
+    console_port: Option<u16>,
     /// Serve neither Thrift nor REST
     #[arg(long, env = "SEIWAL_RPC_ONLY", num_args = 0, default_missing_value = "true")]
     rpc_only: Option<bool>,
@@ -83,13 +65,25 @@ pub(crate) struct Flags {
     /// How long an unused scanner is kept [default: 60s]
     #[arg(long, env = "SEIWAL_SCANNER_LEASE", value_name = "TIME")]
     scanner_lease: Option<String>,
+    /// Log calls that take this long [default: 1s]
+    #[arg(long, env = "SEIWAL_SLOW_AFTER", value_name = "TIME")]
+    slow_after: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    doors: DoorFlags,
+    #[command(flatten)]
+    #[serde(flatten)]
+    tls: Tls,
+    #[command(flatten)]
+    #[serde(flatten)]
+    for_log: ForLog,
 }
 
-#[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) data: PathBuf,
     pub(crate) doors: Doors,
-    pub(crate) bridges: Option<Bridges>,
+    pub(crate) bridges: Bridges,
+    pub(crate) tls: seiwal_tls::Files,
     pub(crate) node: Config,
     pub(crate) log: seiwal_log::Options,
 }
@@ -103,19 +97,15 @@ impl Flags {
             }
             None => Self::default(),
         };
-        let doors = Doors::new(
-            self.bind.or(file.bind),
-            self.advertise.or(file.advertise),
-            self.insecure.or(file.insecure).unwrap_or(false),
-            self.port.or(file.port),
-            self.zookeeper_port.or(file.zookeeper_port),
-        )?;
-        let at = |port: Option<u16>, default| (doors.rpc.ip(), port.unwrap_or(default)).into();
-        let bridges = (self.rpc_only.or(file.rpc_only) != Some(true)).then(|| Bridges {
-            thrift: at(self.thrift_port.or(file.thrift_port), 9090),
-            thrift2: at(self.thrift2_port.or(file.thrift2_port), 9091),
-            rest: at(self.rest_port.or(file.rest_port), 8080),
-        });
+        let tls = self.tls.or(file.tls);
+        let doors = self.doors.or(file.doors, &tls)?;
+        ensure!(tls.is_empty() || doors.tls.is_some(), "a node with TLS needs --access, to know its users");
+        let data = (self.rpc_only.or(file.rpc_only) != Some(true)).then_some([
+            self.thrift_port.or(file.thrift_port).unwrap_or(9090),
+            self.thrift2_port.or(file.thrift2_port).unwrap_or(9091),
+            self.rest_port.or(file.rest_port).unwrap_or(8080),
+        ]);
+        let bridges = Bridges { data, console: self.console_port.or(file.console_port).unwrap_or(16010) };
         let log = log_url(self.log.or(file.log).as_deref().unwrap_or("embedded"))?;
         let node = Config {
             log,
@@ -123,20 +113,20 @@ impl Flags {
             site: name("site", self.site.or(file.site))?.unwrap_or_default(),
             checkpoints: self.checkpoints.or(file.checkpoints).unwrap_or_default().trim_end_matches('/').to_owned(),
             host: doors.host.clone(),
-            port: doors.rpc.port(),
+            port: doors.port,
             memory_bytes: memory(self.memory.or(file.memory))?,
             flush_after: duration("flush-after", self.flush_after.or(file.flush_after), 300)?,
             replace_after: duration("replace-after", self.replace_after.or(file.replace_after), 300)?,
             scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60)?,
+            slow_after: duration("slow-after", self.slow_after.or(file.slow_after), 1)?,
         };
-        let (token_file, ca_file) =
-            (self.log_token_file.or(file.log_token_file), self.log_ca_file.or(file.log_ca_file));
-        let log = seiwal_log::Options { site: node.site.clone(), token_file, ca_file };
+        let log = seiwal_log::Options { site: node.site.clone(), credentials: self.for_log.or(file.for_log) };
         Ok(Settings {
             log,
             data: self.data.or(file.data).unwrap_or_else(|| "seiwal-data".into()),
             doors,
             bridges,
+            tls,
             node,
         })
     }
@@ -154,7 +144,11 @@ fn name(flag: &str, text: Option<String>) -> Result<Option<String>> {
 /// Empty for the embedded log.
 fn log_url(text: &str) -> Result<String> {
     match text.trim_end_matches('/').split_once("://") {
-        Some((scheme @ ("kafka" | "pulsar" | "pulsar+ssl"), rest)) => Ok(format!("{scheme}://{rest}")),
+        // It is not repeated, since it may hold a password.
+        Some((_, rest)) if rest.contains('@') => {
+            bail!("--log takes no credentials; see --log-user and --log-secret-file")
+        }
+        Some((scheme @ ("kafka" | "kafka+ssl" | "pulsar" | "pulsar+ssl"), rest)) => Ok(format!("{scheme}://{rest}")),
         _ if text == "embedded" => Ok(String::new()),
         _ => bail!("--log takes `embedded`, {}, not '{text}'", seiwal_log::URL_FORMS),
     }
@@ -175,7 +169,8 @@ fn memory(text: Option<String>) -> Result<usize> {
 
 fn duration(flag: &str, text: Option<String>, default_seconds: u64) -> Result<Duration> {
     let Some(text) = text else { return Ok(Duration::from_secs(default_seconds)) };
-    let allowed = Duration::from_millis(100)..=Duration::from_secs(24 * 3600);
+    let least = Duration::from_millis(if flag == "slow-after" { 1 } else { 100 });
+    let allowed = least..=Duration::from_secs(24 * 3600);
     let duration = humantime::parse_duration(&text).ok().filter(|duration| allowed.contains(duration));
-    duration.with_context(|| format!("--{flag} takes a time from 100ms to 24h, such as 30s, not '{text}'"))
+    duration.with_context(|| format!("--{flag} takes a time from {least:?} to 24h, such as 30s, not '{text}'"))
 }

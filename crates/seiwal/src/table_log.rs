@@ -1,11 +1,12 @@
-//! `seiwal log map` and `seiwal log rejects`: a running cluster's account of one table's log.
+//! `seiwal log map`, `rejects` and `repairs`: a running cluster's account of its logs.
 
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use seiwal_model::linkage::standby_refusal;
-use seiwal_model::{Linkage, LogMap, Reject, Rejects, TableName};
+use seiwal_model::{Linkage, LogMap, Reject, Rejects, Repair, Status, TableName};
 use seiwal_wire::frame::Payload;
 use serde_json::json;
 
@@ -53,4 +54,13 @@ pub(crate) async fn rejects(Args { table, connect }: Args) -> Result<()> {
         _ => writeln!(out, "{count} set aside")?,
     }
     Ok(out.flush()?)
+}
+
+pub(crate) async fn repairs(connect: Connect) -> Result<()> {
+    let status: Status = connect.call("Status", Payload::default()).await?.decode()?;
+    for Repair { time_ms, by, text } in status.catalog.unwrap_or_default().repairs {
+        let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time_ms));
+        writeln!(std::io::stdout(), "{}", format!("{time}  {by}  {text}").replace(char::is_control, " "))?;
+    }
+    Ok(())
 }

@@ -3,14 +3,16 @@
 use std::convert::Infallible;
 use std::io;
 use std::mem::MaybeUninit;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use seiwal_access::Origin;
+use seiwal_bridge::Desks;
+use seiwal_client::Class;
+use seiwal_tls::{Either, Stream, socket_of};
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::Door;
@@ -38,16 +40,16 @@ impl From<io::Error> for Ending {
 }
 
 struct Connection {
-    socket: TcpStream,
+    socket: Stream,
     input: BytesMut,
     output: Vec<u8>,
     /// That of the last reply, if it was a scanner's page and is not yet known to have been read.
     delivery: Option<Delivery>,
 }
 
-pub(crate) async fn serve(door: Arc<Door>, socket: TcpStream, from: SocketAddr) {
+pub(crate) async fn serve(doors: Arc<Desks<Door>>, socket: Stream, origin: Origin) {
     let mut connection = Connection { socket, input: BytesMut::new(), output: Vec::new(), delivery: None };
-    let Err(ending) = connection.run(&door).await;
+    let (Err(ending), from) = (connection.run(&doors, &origin).await, &origin.from);
     match ending {
         Ending::Gone(error) if connection.delivery.is_some() => {
             tracing::warn!("the Thrift client at {from} left without reading a scanner's page: {error}");
@@ -61,10 +63,20 @@ pub(crate) async fn serve(door: Arc<Door>, socket: TcpStream, from: SocketAddr) 
 }
 
 impl Connection {
-    async fn run(&mut self, door: &Door) -> Result<Infallible, Ending> {
-        self.socket.set_nodelay(true)?;
-        // Nothing else would end the connection of a client whose machine has gone.
-        SockRef::from(&self.socket).set_keepalive(true)?;
+    async fn run(&mut self, doors: &Desks<Door>, origin: &Origin) -> Result<Infallible, Ending> {
+        let door = match origin.obstacle {
+            Some(obstacle) => Err((Class::FatalConnection, obstacle.to_string())),
+            None => doors.of(&origin.name).map_err(|cause| (Class::AccessDenied, cause)),
+        };
+        let door = match door {
+            Ok(door) => door,
+            Err((class, cause)) => {
+                let dialect = timeout(FAREWELL, self.dialect()).await.map_err(io::Error::from)??;
+                let call = &mut Call::unread(dialect, &self.input, &mut self.output);
+                Fault::refusal(class, &cause).undeclared().report(false, call);
+                return Err(Ending::Refused(cause));
+            }
+        };
         let dialect = self.dialect().await?;
         let mut splitter = Splitter::new(dialect);
         loop {
@@ -124,11 +136,14 @@ impl Connection {
             self.input.reserve(self.input.len().max(BUFFER_BYTES));
         }
         let count = if self.input.is_empty() {
-            self.socket.read_buf(&mut self.input).await?
+            self.socket.read_buf(&mut self.input).await
         } else {
             let stalled = |_| Ending::Refused(format!("it sent part of a call, and then nothing for {STALL:?}"));
-            timeout(STALL, self.socket.read_buf(&mut self.input)).await.map_err(stalled)??
+            timeout(STALL, self.socket.read_buf(&mut self.input)).await.map_err(stalled)?
         };
+        // Many clients close without ending TLS first.
+        let count =
+            count.or_else(|error| if error.kind() == io::ErrorKind::UnexpectedEof { Ok(0) } else { Err(error) })?;
         self.settle();
         if count == 0 { Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()) } else { Ok(()) }
     }
@@ -137,14 +152,17 @@ impl Connection {
         self.delivery.take().into_iter().for_each(Delivery::read);
     }
 
-    /// It asks the kernel, since the runtime may not have heard yet.
+    /// It asks the kernel, since the runtime may not have heard yet. Under TLS a farewell looks like any other bytes,
+    /// but a client that waits for a reply sends none.
     fn has_hung_up(&self) -> bool {
-        let peeked = SockRef::from(&self.socket).peek(&mut [MaybeUninit::uninit()]);
-        peeked.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |count| count == 0)
+        let peeked = SockRef::from(socket_of(&self.socket)).peek(&mut [MaybeUninit::uninit()]);
+        let is_tls = matches!(self.socket, Either::Right(_));
+        peeked.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |count| count == 0 || is_tls)
     }
 
     async fn flush(&mut self) -> io::Result<()> {
         self.socket.write_all(&self.output).await?;
+        self.socket.flush().await?;
         if self.output.capacity() > LARGE_BYTES {
             self.output = Vec::new();
         }

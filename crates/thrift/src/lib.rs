@@ -17,10 +17,9 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
-use seiwal_bridge::Cursors;
+use seiwal_access::Entrance;
+use seiwal_bridge::{Clients, Cursors, Desks};
 use seiwal_client::{Client, Table, WriteLevel};
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 use crate::fault::Result;
 use crate::scanners::Scanner;
@@ -33,7 +32,7 @@ enum Service {
     Second = 2,
 }
 
-/// One service's port.
+/// One service's port, as one user has it.
 struct Door {
     service: Service,
     client: Client,
@@ -42,29 +41,16 @@ struct Door {
 
 /// Serves Thrift 1 and Thrift 2 until the future is dropped. As in HBase, an unused scanner is kept for `lease` by
 /// Thrift 2 and for twice that by Thrift 1.
-pub async fn serve(client: Client, first: TcpListener, second: TcpListener, lease: Duration) {
-    let door = |service, lease| Arc::new(Door { service, client: client.clone(), scanners: Cursors::new(lease) });
-    let (one, two) = (door(Service::First, lease.saturating_mul(2)), door(Service::Second, lease));
-    tokio::join!(one.accept(first), two.accept(second), one.scanners.expire(), two.scanners.expire());
+pub async fn serve(clients: Clients, first: Entrance, second: Entrance, lease: Duration) {
+    let serve = |entrance: Entrance, service, lease| {
+        let furnish = move |client| Door { service, client, scanners: Cursors::new(lease) };
+        let doors = Arc::new(Desks::new(clients.clone(), furnish));
+        entrance.serve(move |stream, origin| connection::serve(doors.clone(), stream, origin))
+    };
+    tokio::join!(serve(first, Service::First, lease.saturating_mul(2)), serve(second, Service::Second, lease));
 }
 
 impl Door {
-    async fn accept(self: &Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                Some(_) = connections.join_next() => {}
-                accepted = listener.accept() => match accepted {
-                    Ok((socket, from)) => drop(connections.spawn(connection::serve(self.clone(), socket, from))),
-                    Err(error) => {
-                        tracing::warn!("cannot accept a Thrift connection: {error}");
-                        tokio::time::sleep(Duration::from_millis(100)).await;
-                    }
-                },
-            }
-        }
-    }
-
     async fn answer(&self, call: &mut Call<'_>) {
         let (result, with_illegal) = match self.service {
             Service::First => (first::answer(self, call).await, first::WITH_ILLEGAL_ARGUMENT),

@@ -70,6 +70,9 @@ classes! {
     NamespaceExists = "NamespaceExistException", false;
     InvalidFamilyOperation = "InvalidFamilyOperationException", false;
     Constraint = "constraint.ConstraintException", false;
+    AccessDenied = "security.AccessDeniedException", false;
+    NoSuchSnapshot = "snapshot.SnapshotDoesNotExistException", false;
+    SnapshotExists = "snapshot.SnapshotExistsException", false;
     FatalConnection = "ipc.FatalConnectionException", false;
     WrongVersion = "ipc.WrongVersionException", false;
     BadAuth = "ipc.BadAuthException", false;

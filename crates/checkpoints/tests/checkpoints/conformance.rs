@@ -55,7 +55,7 @@ async fn only_a_table_file_with_the_same_tail_is_reused(store: Checkpoints) {
     new.values_mut().for_each(|bytes| bytes[0] ^= 1);
     new.get_mut("other.sst").unwrap()[99_000] ^= 1;
     let manifest = upload(&store, (1, 2), &new, Some(&base)).await;
-    store.clean(&manifest).await.unwrap();
+    store.clean(&manifest, &[]).await.unwrap();
     new.insert("kept.sst".to_owned(), old["kept.sst"].clone());
     assert!(restore(&store, &manifest).await.unwrap() == new);
     assert_fails!(restore(&store, &base).await, Error::Unavailable(_), "replaced");
@@ -120,10 +120,10 @@ async fn contents_that_differ_from_the_manifest_are_damage(store: Checkpoints) {
 
 async fn a_bad_folder_leaves_no_checkpoint(store: Checkpoints) {
     let (dir, cursor) = (tempfile::tempdir().unwrap(), cursor(1));
-    assert_fails!(store.upload(SHARD, 1, &cursor, dir.path(), None).await, Error::Invalid(_), "empty");
+    assert_fails!(store.upload(SHARD, 1, &cursor, 0, dir.path(), None).await, Error::Invalid(_), "empty");
     fs::write(dir.path().join("1.sst"), "table").unwrap();
     fs::create_dir(dir.path().join("nested")).unwrap();
-    assert_fails!(store.upload(SHARD, 1, &cursor, dir.path(), None).await, Error::Invalid(_), "nested");
+    assert_fails!(store.upload(SHARD, 1, &cursor, 0, dir.path(), None).await, Error::Invalid(_), "nested");
     assert_eq!(store.latest(SHARD).await, Ok(None));
 }
 
@@ -133,15 +133,15 @@ async fn a_deposed_owner_cleans_nothing_of_its_successor(store: Checkpoints) {
     let successor = upload(&store, (2, 20), &early, Some(&first)).await;
     let deposed = upload(&store, (1, 30), &late, Some(&first)).await;
 
-    store.clean(&deposed).await.unwrap();
+    store.clean(&deposed, &[]).await.unwrap();
     assert_fails!(restore(&store, &first).await, Error::Unavailable(_), "replaced");
     assert_eq!(restore(&store, &deposed).await, Ok(late));
     assert_eq!(restore(&store, &successor).await.as_ref(), Ok(&early));
 
-    store.clean(&successor).await.unwrap();
+    store.clean(&successor, &[]).await.unwrap();
     assert_fails!(restore(&store, &deposed).await, Error::Unavailable(_), "replaced");
     for stale in [&first, &deposed] {
-        store.clean(stale).await.unwrap();
+        store.clean(stale, &[]).await.unwrap();
     }
     assert_eq!(restore(&store, &successor).await, Ok(early));
     assert_eq!(store.latest(SHARD).await, Ok(Some(successor)));

@@ -58,7 +58,7 @@ async fn only_what_is_needed_stays(store: Checkpoints, objects: Objects) {
     let old = files(&[("1.sst", 1, 100), ("2.sst", 2, 100), ("CURRENT", 3, 10)]);
     let new = files(&[("1.sst", 1, 100), ("CURRENT", 3, 10)]);
     let base = upload(&store, (1, 10), &old, None).await;
-    store.clean(&upload(&store, (2, 20), &new, Some(&base)).await).await.unwrap();
+    store.clean(&upload(&store, (2, 20), &new, Some(&base)).await, &[]).await.unwrap();
     for position in [1, 255] {
         store.save_catalog(&catalog(position)).await.unwrap();
     }
@@ -96,7 +96,7 @@ async fn a_damaged_manifest_or_catalog_is_not_passed_over(store: Checkpoints, ob
     for damaged in [flipped(&bytes), Vec::new(), older_bytes] {
         objects.put(&name, &damaged).await;
         assert_fails!(store.latest(SHARD).await, Error::Damaged(_), &name);
-        assert_fails!(store.clean(&older).await, Error::Damaged(_), &name);
+        assert_fails!(store.clean(&older, &[]).await, Error::Damaged(_), &name);
     }
 
     store.save_catalog(&catalog(1)).await.unwrap();
@@ -113,10 +113,10 @@ async fn an_interrupted_upload_is_cleaned_only_once_overtaken(store: Checkpoints
     unfinished.put_part(vec![0; 1000].into()).await.unwrap();
     objects.put("shards/1/manifests/README", b"not ours").await;
 
-    store.clean(&upload(&store, (1, 9), &files, None).await).await.unwrap();
+    store.clean(&upload(&store, (1, 9), &files, None).await, &[]).await.unwrap();
     assert!(objects.names().await.contains(&orphan));
     let manifest = upload(&store, (2, 6), &files, None).await;
-    store.clean(&manifest).await.unwrap();
+    store.clean(&manifest, &[]).await.unwrap();
     let names = objects.names().await;
     assert!(names.len() == 3 && names[0].ends_with("CURRENT") && names[2].ends_with("README"), "{names:?}");
     assert_eq!(store.latest(SHARD).await, Ok(Some(manifest)));

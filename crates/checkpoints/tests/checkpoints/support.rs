@@ -46,7 +46,7 @@ pub(crate) async fn upload_to(
     for (name, bytes) in files {
         fs::write(dir.path().join(name), bytes).unwrap();
     }
-    store.upload(shard, epoch, &cursor(position), dir.path(), base).await.unwrap()
+    store.upload(shard, epoch, &cursor(position), 0, dir.path(), base).await.unwrap()
 }
 
 /// Restores into a new folder.

@@ -55,13 +55,13 @@ pub struct Connection {
 impl Connection {
     /// Without `uses_cell_blocks`, the cells of replies come inside their messages.
     pub fn new(socket: impl Socket, service: &str, uses_cell_blocks: bool) -> Self {
-        Self::with_codec(socket, service, uses_cell_blocks.then_some(KEY_VALUE_CODEC))
+        Self::open(socket, service, uses_cell_blocks.then_some(KEY_VALUE_CODEC), None)
     }
 
-    pub(crate) fn with_codec(socket: impl Socket, service: &str, codec: Option<&str>) -> Self {
+    pub(crate) fn open(socket: impl Socket, service: &str, codec: Option<&str>, acts_for: Option<String>) -> Self {
         let codec = codec.map(str::to_owned);
         let user = Some(pb::hello::User { name: "seiwal".to_owned() });
-        let hello = pb::Hello { user, service: Some(service.to_owned()), codec, ..pb::Hello::default() };
+        let hello = pb::Hello { user, service: Some(service.to_owned()), codec, acts_for, ..pb::Hello::default() };
         let (calls, queue) = mpsc::unbounded_channel();
         let task = tokio::spawn(async move {
             let ((input, output), pending) = (tokio::io::split(socket), Pending::default());
@@ -124,6 +124,7 @@ async fn send(
                     return Err(io::ErrorKind::WriteZero.into());
                 }
             }
+            timeout(MOST_STALL, socket.flush()).await??;
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
+use super::access::Brokers;
 use super::batch::Batcher;
 use super::ffi::{self, Description, Failure};
 use super::requests::{self, Client, options};
@@ -24,7 +25,7 @@ pub(super) const ATTEMPT: Duration = Duration::from_secs(3);
 const BLOCKING_CALLS: usize = 8;
 
 pub(super) struct Admin {
-    pub(super) brokers: Arc<str>,
+    pub(super) brokers: Arc<Brokers>,
     /// That of this process.
     pub(super) site: String,
     pub(super) client: Client,
@@ -37,12 +38,12 @@ pub(super) struct Admin {
 }
 
 impl Admin {
-    pub(super) async fn start(brokers: &str, site: &str) -> Result<Self, Error> {
-        let config = settings::admin();
+    pub(super) async fn start(brokers: Brokers, site: &str) -> Result<Self, Error> {
+        let config = settings::admin(&brokers);
         let unusable = |cause| Error::Unavailable(format!("cannot start a Kafka client: {cause}"));
         let client: Client =
             Arc::new(task::blocking(move || config.create().map(Background::new).map_err(unusable)).await?);
-        ffi::add_brokers(client.inner(), brokers).map_err(|cause| Error::Invalid(cause.to_string()))?;
+        ffi::add_brokers(client.inner(), &brokers.list).map_err(|cause| Error::Invalid(cause.to_string()))?;
         Ok(Self {
             brokers: brokers.into(),
             site: site.to_owned(),

@@ -1,5 +1,6 @@
 //! A log in Kafka: each partition is a topic of the same name, with one partition.
 
+mod access;
 mod admin;
 mod batch;
 mod events;
@@ -22,6 +23,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rdkafka::types::RDKafkaErrorCode as Code;
 
+use self::access::Brokers;
 use self::admin::{ATTEMPT, Admin};
 use self::ffi::{Failure, Producer, ProducerTopic};
 pub(crate) use self::publisher::KafkaPublisher;
@@ -54,20 +56,11 @@ pub struct KafkaLog {
 }
 
 impl KafkaLog {
-    /// Connects to `brokers`, given as `host:port,host:port`. Fails if none answers within 10 seconds.
+    /// Takes a [URL](crate::URL_FORMS), whose `kafka://` may be left out. Fails if no broker answers within 10 seconds.
     ///
     /// The log runs tasks on the calling runtime, and works for as long as that does.
-    pub async fn connect(brokers: &str, options: &Options) -> Result<Self, Error> {
-        if !brokers.split(',').map(str::trim).all(contract::is_address) {
-            let expected = "expected HOST:PORT[,HOST:PORT]";
-            return Err(Error::Invalid(format!("{brokers:?} is not a list of Kafka brokers: {expected}")));
-        }
-        if options.token_file.is_some() || options.ca_file.is_some() {
-            return Err(Error::Invalid(
-                "a token or a CA file is for Pulsar; Kafka is reached in plain text".to_owned(),
-            ));
-        }
-        let admin = Arc::new(Admin::start(brokers, &options.site).await?);
+    pub async fn connect(url: &str, options: &Options) -> Result<Self, Error> {
+        let admin = Arc::new(Admin::start(Brokers::new(url, &options.credentials)?, &options.site).await?);
         let (racks, pools, sites) = Default::default();
         let log = Self { admin, readers: Readers::start(), racks, pools, sites };
         let ping = || {
@@ -137,7 +130,7 @@ impl Log for KafkaLog {
 }
 
 struct Pool {
-    brokers: Arc<str>,
+    brokers: Arc<Brokers>,
     size: usize,
     producers: Mutex<Vec<Arc<Producer<Witness>>>>,
 }

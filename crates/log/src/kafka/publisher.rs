@@ -7,6 +7,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode as Code;
 
+use super::access::Brokers;
 use super::admin::ATTEMPT;
 use super::settings;
 use crate::task::{self, Background};
@@ -20,7 +21,8 @@ pub(crate) struct KafkaPublisher {
 impl KafkaPublisher {
     pub(crate) async fn connect(brokers: &str, topic: &str) -> Result<Self, Error> {
         let failed = |cause: KafkaError| Error::Unavailable(cause.to_string());
-        let producer: FutureProducer = settings::publisher(brokers).create().map_err(failed)?;
+        let producer: FutureProducer =
+            settings::publisher(&Brokers::new(brokers, &Default::default())?).create().map_err(failed)?;
         let publisher = Self { producer: Background::new(producer), topic: topic.to_owned() };
         // A broker that creates topics on demand says at first that there is none.
         let look = || {

@@ -6,6 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::ConfigResource;
 use rdkafka::config::RDKafkaLogLevel;
 
+use super::access::Brokers;
 use super::ffi::Description;
 use crate::Error;
 use crate::contract::MAX_RECORD_BYTES;
@@ -25,9 +26,9 @@ const REQUIRED: [(&str, &str, &str); 5] = [
 
 pub(super) const MIN_IN_SYNC: &str = "min.insync.replicas";
 
-fn client(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
+fn client(brokers: &Brokers, settings: &[(&str, &str)]) -> ClientConfig {
     let common = [
-        ("bootstrap.servers", brokers),
+        ("bootstrap.servers", &brokers.list[..]),
         ("client.id", "seiwal"),
         ("allow.auto.create.topics", "false"),
         ("enable.metrics.push", "false"),
@@ -47,19 +48,20 @@ fn client(brokers: &str, settings: &[(&str, &str)]) -> ClientConfig {
     for &(key, value) in common.iter().chain(settings) {
         config.set(key, value);
     }
+    config.extend(brokers.settings.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
     config
 }
 
 /// It is given its brokers later.
-pub(super) fn admin() -> ClientConfig {
+pub(super) fn admin(brokers: &Brokers) -> ClientConfig {
     // `rdkafka` queues this client's log lines and never takes them out. Its calls return their errors anyway.
-    let mut config = client("", &[("isolation.level", "read_uncommitted"), ("log_level", "0")]);
+    let mut config = client(brokers, &[("isolation.level", "read_uncommitted"), ("log_level", "0")]);
     config.remove("bootstrap.servers").set_log_level(RDKafkaLogLevel::Emerg);
     config
 }
 
 /// For a topic that is not a log of ours.
-pub(super) fn publisher(brokers: &str) -> ClientConfig {
+pub(super) fn publisher(brokers: &Brokers) -> ClientConfig {
     let settings = [
         ("enable.idempotence", "true"),
         ("allow.auto.create.topics", "true"),
@@ -74,7 +76,7 @@ pub(super) fn publisher(brokers: &str) -> ClientConfig {
     client(brokers, &settings)
 }
 
-pub(super) fn producer(brokers: &str) -> ClientConfig {
+pub(super) fn producer(brokers: &Brokers) -> ClientConfig {
     let settings = [
         ("acks", "all"),
         // Callers drop repeated records, so idempotence would only add fatal states and answers without offsets.
@@ -91,17 +93,17 @@ pub(super) fn producer(brokers: &str) -> ClientConfig {
 }
 
 /// The broker holds a fetch until it has gathered much, or for a short while. That paces a stream, but no replay.
-pub(super) fn busy_consumer(brokers: &str, site: &str) -> ClientConfig {
+pub(super) fn busy_consumer(brokers: &Brokers, site: &str) -> ClientConfig {
     consumer(brokers, site, &[("fetch.min.bytes", "262144"), ("fetch.wait.max.ms", "15")])
 }
 
 /// The broker holds a fetch until the first record, or for long.
-pub(super) fn quiet_consumer(brokers: &str, site: &str) -> ClientConfig {
+pub(super) fn quiet_consumer(brokers: &Brokers, site: &str) -> ClientConfig {
     consumer(brokers, site, &[("fetch.min.bytes", "1"), ("fetch.wait.max.ms", "500"), ("enable.partition.eof", "true")])
 }
 
 /// For a topic that others write. Each partition is fetched ahead by itself, so the more there are, the less each gets.
-pub(super) fn event_consumer(brokers: &str, site: &str, partitions: usize) -> ClientConfig {
+pub(super) fn event_consumer(brokers: &Brokers, site: &str, partitions: usize) -> ClientConfig {
     let share = ((16 << 20) / partitions.max(1)).clamp(64 << 10, 2 << 20);
     let settings = [
         ("isolation.level", "read_committed"),
@@ -114,7 +116,7 @@ pub(super) fn event_consumer(brokers: &str, site: &str, partitions: usize) -> Cl
     consumer(brokers, site, &settings)
 }
 
-fn consumer(brokers: &str, site: &str, pace: &[(&str, &str)]) -> ClientConfig {
+fn consumer(brokers: &Brokers, site: &str, pace: &[(&str, &str)]) -> ClientConfig {
     let settings = [
         ("client.rack", site),
         ("auto.offset.reset", "error"),

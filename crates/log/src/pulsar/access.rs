@@ -1,16 +1,12 @@
 //! What a Pulsar URL says, and the credentials that go with it.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use seiwal_tls::{ClientConfig, read_text};
 
 use crate::contract::is_address;
 use crate::sites::host_of;
-use crate::{Error, Options, URL_FORMS};
+use crate::{Credentials, Error, Options, URL_FORMS};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Address {
@@ -44,48 +40,32 @@ impl Address {
 
 pub(super) struct Access {
     pub(super) address: Address,
-    pub(super) tls: Arc<ClientConfig>,
+    pub(super) tls: Option<ClientConfig>,
+    pub(super) has_certificate: bool,
     token_file: Option<PathBuf>,
 }
 
 impl Access {
     pub(super) fn new(url: &str, options: &Options) -> Result<Self, Error> {
         let address = Address::parse(url).ok_or_else(|| Error::Invalid(format!("{url:?} is not {URL_FORMS}")))?;
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match (&options.ca_file, address.is_tls) {
-            (Some(path), true) => certificates(path)?,
-            (Some(_), false) => return Err(Error::Invalid("a CA file needs a pulsar+ssl:// URL".to_owned())),
-            (None, true) => rustls_native_certs::load_native_certs().certs,
-            (None, false) => Vec::new(),
-        });
-        let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .expect("the provider supports them");
-        let tls = Arc::new(tls.with_root_certificates(roots).with_no_client_auth());
-        Ok(Self { address, tls, token_file: options.token_file.clone() })
+        let Credentials { tls, user: None, secret_file } = &options.credentials else {
+            return Err(Error::Invalid("a user is for Kafka; Pulsar takes a token or a certificate".to_owned()));
+        };
+        options.credentials.check_tls(address.is_tls, "pulsar")?;
+        let has_certificate = tls.cert.is_some();
+        let tls = address.is_tls.then(|| tls.client_config()).transpose().map_err(Error::Invalid)?;
+        Ok(Self { address, tls, has_certificate, token_file: secret_file.clone() })
     }
 
     pub(super) fn token(&self) -> Result<Option<String>, Error> {
         let Some(path) = &self.token_file else { return Ok(None) };
-        match read_text(path)?.trim() {
+        match read_text(path).map_err(Error::Invalid)?.trim() {
             token if !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 Ok(Some(token.to_owned()))
             }
             _ => Err(Error::Invalid(format!("{} must hold a token and nothing else", path.display()))),
         }
     }
-}
-
-fn read_text(path: &Path) -> Result<String, Error> {
-    let text = std::fs::read_to_string(path);
-    let text = text.map_err(|cause| Error::Invalid(format!("cannot read {}: {cause}", path.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found = CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let unusable = || Error::Invalid(format!("{} must hold PEM certificates", path.display()));
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(unusable)
 }
 
 #[cfg(test)]

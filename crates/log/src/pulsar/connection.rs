@@ -8,13 +8,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::TcpStream;
+use seiwal_tls::{Dialer, Stream};
+use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::access::Access;
 use super::frame::{self, Body, Frame, pb};
@@ -73,9 +71,6 @@ pub(super) struct Connection {
     ids: AtomicU64,
     task: AbortHandle,
 }
-
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 impl Connection {
     pub(super) async fn open(access: &Access, route: &Route) -> Result<Self, Error> {
@@ -177,22 +172,16 @@ impl Drop for Member {
     }
 }
 
-async fn greet(access: &Access, route: &Route, token: Option<String>) -> io::Result<(Box<dyn Socket>, Option<Body>)> {
+async fn greet(access: &Access, route: &Route, token: Option<String>) -> io::Result<(Stream, Option<Body>)> {
     let Route { address, behind } = route;
-    let stream = TcpStream::connect(address).await?;
-    stream.set_nodelay(true)?;
-    let mut socket: Box<dyn Socket> = if access.address.is_tls {
-        let name =
-            ServerName::try_from(host_of(address).trim_matches(['[', ']']).to_owned()).map_err(io::Error::other)?;
-        Box::new(TlsConnector::from(access.tls.clone()).connect(name, stream).await?)
-    } else {
-        Box::new(stream)
-    };
+    let port = address.rsplit(':').next().and_then(|port| port.parse().ok()).ok_or(io::ErrorKind::InvalidInput)?;
+    let dialer = access.tls.clone().map(Dialer::from).unwrap_or_default();
+    let mut socket = dialer.dial(host_of(address).trim_matches(['[', ']']), port).await?;
     let hello = pb::Hello {
         client: concat!("seiwal-", env!("CARGO_PKG_VERSION")).to_owned(),
         protocol: Some(PROTOCOL),
         behind: behind.clone(),
-        credential_kind: token.as_ref().map(|_| "token".to_owned()),
+        credential_kind: token.as_ref().map(|_| "token").or(access.has_certificate.then_some("tls")).map(str::to_owned),
         credential: token.map(String::into_bytes),
     };
     socket.write_all(&frame::encode(Body::Hello(hello), None).0).await?;
@@ -202,7 +191,7 @@ async fn greet(access: &Access, route: &Route, token: Option<String>) -> io::Res
 }
 
 async fn run(
-    socket: Box<dyn Socket>,
+    socket: Stream,
     frames: &mpsc::UnboundedSender<Frame>,
     mut queue: mpsc::UnboundedReceiver<Frame>,
     waiting: &Mutex<Waiting>,

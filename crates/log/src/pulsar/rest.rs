@@ -29,7 +29,11 @@ impl Rest {
         // The library would drop the token on a redirect to the topic's owner.
         let client = Client::builder().redirect(redirect::Policy::none()).no_proxy().https_only(access.address.is_tls);
         let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(ATTEMPT).tcp_user_timeout(CONNECT_TIMEOUT);
-        let client = client.tls_backend_preconfigured((*access.tls).clone()).build();
+        let client = match &access.tls {
+            Some(tls) => client.tls_backend_preconfigured(tls.clone()).build(),
+            // Without this it would load the system's, and fail where there are none.
+            None => client.tls_certs_only([]).build(),
+        };
         let client = client.map_err(|cause| Error::Invalid(format!("cannot start an HTTP client: {cause}")))?;
         Ok(Self { access, client, turn: AtomicUsize::new(0) })
     }

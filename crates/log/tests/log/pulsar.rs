@@ -23,13 +23,13 @@ fn topic(name: &str, suffix: &str) -> String {
 async fn on_a_real_broker_over_tls_with_a_token() {
     let mut pulsar =
         Pulsar::start(PulsarOptions { is_secure: true, ledger_entries: 16, ..Default::default() }).unwrap();
-    let [ca_file, token_file] = pulsar.credentials().map(Some);
-    let options = Options { ca_file, token_file, ..Options::default() };
+    let [ca, token] = pulsar.credentials();
+    let options = trusting(&ca, Some(&token));
     let log = connect(&pulsar.url(), &options).await.unwrap();
     assert!(!log.is_exclusive());
 
     conformance::run_all(&*log).await;
-    wrong_credentials_are_named(&pulsar, &options).await;
+    wrong_credentials_are_named(&pulsar).await;
     unsafe_policies_are_refused_by_name(&*log, &pulsar).await;
     the_hold_keeps_records_and_no_reader_passes_over_those_that_went(&*log, &pulsar).await;
     an_unlabelled_cluster_takes_no_placed_partition(log.clone()).await;
@@ -44,13 +44,21 @@ async fn a_broker_that_does_not_answer_is_named() {
     assert_fails!(connect(&url, &Options::default()).await, Error::Unavailable(_), &address);
 }
 
-async fn wrong_credentials_are_named(pulsar: &Pulsar, right: &Options) {
+fn trusting(ca: &Path, token: Option<&Path>) -> Options {
+    let mut options = Options::default();
+    (options.credentials.tls.ca, options.credentials.secret_file) = (Some(ca.to_owned()), token.map(Path::to_owned));
+    options
+}
+
+async fn wrong_credentials_are_named(pulsar: &Pulsar) {
+    let [ca, token_file] = pulsar.credentials();
+    let right = &trusting(&ca, Some(&token_file));
     let (url, file) = (pulsar.url(), pulsar.dir().join("typed"));
     let with_token = |text: &str| {
         fs::write(&file, text).unwrap();
-        Options { token_file: Some(file.clone()), ..right.clone() }
+        trusting(&ca, Some(&file))
     };
-    let token = fs::read_to_string(right.token_file.as_ref().unwrap()).unwrap();
+    let token = fs::read_to_string(&token_file).unwrap();
     connect(&url, &with_token(&format!("\u{feff} {}\r\n\r\n", token.trim()))).await.unwrap();
     assert_fails!(connect(&url, &with_token("two words")).await, Error::Invalid(_), "typed must hold a token");
     let forged = connect(&url, &with_token(&token.replace(".", ".x"))).await.map(drop).unwrap_err();
@@ -58,13 +66,9 @@ async fn wrong_credentials_are_named(pulsar: &Pulsar, right: &Options) {
         matches!(&forged, Error::Invalid(text) if text.contains("authenticate") && !text.contains("eyJ")),
         "{forged}"
     );
-    assert_fails!(
-        connect(&url, &Options { token_file: None, ..right.clone() }).await,
-        Error::Invalid(_),
-        "authenticate"
-    );
+    assert_fails!(connect(&url, &trusting(&ca, None)).await, Error::Invalid(_), "authenticate");
 
-    let with_ca = |path: &Path| Options { ca_file: Some(path.to_owned()), ..right.clone() };
+    let with_ca = |path: &Path| trusting(path, Some(&token_file));
     assert_fails!(connect(&url, &with_ca(&file)).await, Error::Invalid(_), "PEM certificates");
     assert_fails!(connect(&url, &with_ca(&pulsar.dir().join("broker.pem"))).await, _, "certificate");
     assert_fails!(connect(&url.replace('?', "/absent?"), right).await, Error::Invalid(_), "no tenant absent");

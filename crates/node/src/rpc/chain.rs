@@ -50,7 +50,7 @@ impl Chain {
             }
             (reply.scanner, reply.more_in_region) = (Some(id), Some(has_next || self.inner.is_some()));
             if reply.more_in_region() && !request.close() {
-                call.node.scanners.put(id, Open::Chain(self));
+                call.node.scanners.put(call, id, Open::Chain(self));
             }
             return Ok(Payload { cells: payload.cells, ..Payload::of(&reply) });
         }
@@ -64,7 +64,7 @@ impl Chain {
 }
 
 fn ask<'c>(call: &Call<'c>, inner: &pb::ScanCall) -> BoxFuture<'c, Reply> {
-    let request = Request { payload: Payload::of(inner), method: call.method.clone(), ..call.request };
-    let call = Call { request, ..*call };
-    async move { scan(&call).await }.boxed()
+    let (request, node, detours) =
+        (Request { payload: Payload::of(inner), ..call.request.clone() }, call.node, call.detours);
+    async move { scan(&Call { node, detours, request: &request }).await }.boxed()
 }

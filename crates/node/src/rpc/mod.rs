@@ -2,6 +2,7 @@
 
 mod admin;
 mod chain;
+mod dump;
 mod feeds;
 mod get;
 mod links;
@@ -29,14 +30,14 @@ use crate::Node;
 struct Call<'n> {
     node: &'n Arc<Node>,
     detours: &'n Detours,
-    request: Request,
+    request: &'n Request,
 }
 
 impl Deref for Call<'_> {
     type Target = Request;
 
     fn deref(&self) -> &Request {
-        &self.request
+        self.request
     }
 }
 
@@ -64,7 +65,7 @@ impl Host for Node {
         self.context.peers.clock_ms()
     }
 
-    async fn answer(self: &Arc<Self>, detours: &Detours, request: Request) -> Reply {
+    async fn answer(self: &Arc<Self>, detours: &Detours, request: &Request) -> Reply {
         let call = Call { node: self, detours, request };
         match (call.caller.service, &call.method[..]) {
             (Service::Client | Service::Peer, b"Get") => get::get(&call).await,

@@ -37,6 +37,9 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             node.degrade_on_request(&call.payload.decode::<Outage>()?.site, call.deadline).await?;
             Payload::of(&pb::Empty {})
         }
+        b"Vitals" => Payload::of(&node.vitals().await),
+        b"AllVitals" => Payload::of(&node.all_vitals().await),
+        b"Dump" => Payload::of(&super::dump::dump(node, call.payload.decode()?).await?),
         b"Status" => Payload::of(&status(node)),
         _ => return super::feeds::answer(call).await,
     })

@@ -41,7 +41,7 @@ pub(crate) struct Scanner {
 pub(super) async fn scan(call: &Call<'_>) -> Reply {
     let request: pb::ScanCall = call.payload.decode()?;
     let scanners = &call.node.scanners;
-    let (id, mut scanner) = match scanners.find(&request)? {
+    let (id, mut scanner) = match scanners.find(call, &request)? {
         Subject::New { id, region, scan } if let Some(chain) = Chain::new(call, region, scan) => {
             return chain.answer(call, &request, id).await;
         }
@@ -65,14 +65,14 @@ pub(super) async fn scan(call: &Call<'_>) -> Reply {
     let is_meta = scanner.region.is_meta();
     let counts = if is_meta { Arc::default() } else { call.node.routes.load().find(&scanner.region)?.counts.clone() };
     if let Some(reply) = page.renewal() {
-        scanners.put(id, Open::Here(scanner));
+        scanners.put(call, id, Open::Here(scanner));
         return Ok(reply);
     }
     let clock_ms = call.node.context.peers.clock_ms();
     let read = move || read(page, scanner, clock_ms, &counts);
     let (payload, scanner) = if is_meta { read() } else { offload(read).await }?;
     if let Some(scanner) = scanner.filter(|_| !request.close()) {
-        scanners.put(id, Open::Here(scanner));
+        scanners.put(call, id, Open::Here(scanner));
     }
     Ok(payload)
 }
@@ -121,7 +121,7 @@ async fn relay(call: &Call<'_>, request: &pb::ScanCall, peer: Arc<Peer>) -> Repl
     let payload = peer.call("Scan", call.payload.clone(), call.caller.uses_cell_blocks, call.deadline).await?;
     let reply: pb::ScanReply = payload.decode()?;
     if reply.more_in_region() && !request.close() {
-        call.node.scanners.put(reply.scanner(), Open::At(peer));
+        call.node.scanners.put(call, reply.scanner(), Open::At(peer));
     }
     Ok(payload)
 }

@@ -65,6 +65,7 @@ struct Progress {
     applied: Option<Position>,
     durable: Option<Position>,
     checkpoint: Option<Position>,
+    history: Option<Position>,
     set_aside: u64,
     /// How many records lie up to `applied`, and up to `durable`.
     records: u64,
@@ -206,6 +207,7 @@ impl Shard {
             applied,
             durable,
             checkpoint,
+            history,
             bytes,
             flushed_bytes,
             set_aside,
@@ -223,6 +225,7 @@ impl Shard {
             durable,
             backlog_bytes: bytes - flushed_bytes,
             checkpoint,
+            history,
             fault,
             set_aside,
             records,

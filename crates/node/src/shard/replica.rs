@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seiwal_log::{Entry, Partition};
-use seiwal_model::{Cursor, Record, ShardState};
+use seiwal_model::{Claim, Cursor, Record, ShardState, Takeover};
 use seiwal_store::{Applier, Effect, Store};
 use tokio::time::Instant;
 
@@ -74,6 +74,23 @@ impl Replica {
         self.state().claim.is_some_and(|claim| claim.claimant == self.claimant && claim.lease_ms > 0)
     }
 
+    /// Unless it is old news, or the node has only claimed its own shard again.
+    fn note_takeover(&self, old: &Claim) {
+        let (shard, to) = (&self.shard, self.state().claim.unwrap_or_default().node);
+        if to != old.node && shard.progress.lock().has_been_ready {
+            let takeover = Takeover {
+                shard: shard.id,
+                epoch: self.state().epoch,
+                table: shard.plan().schema.name.clone(),
+                from: old.node,
+                to,
+                time_ms: shard.context.world.clock_ms(),
+                was_handed_over: old.lease_ms == 0,
+            };
+            shard.context.tallies.note(takeover, self.holds_claim());
+        }
+    }
+
     pub(super) fn tidy(&mut self) {
         if self.store().is_untidy()
             && let Err(error) = briefly(|| self.fed.applier.tidy())
@@ -96,7 +113,7 @@ impl Machine for Replica {
 
     fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Option<Effect>, Fault> {
         let (start, held_claim) = (Instant::now(), self.holds_claim());
-        let ShardState { epoch, set_aside, .. } = *self.state();
+        let ShardState { epoch, set_aside, claim, .. } = *self.state();
         let event_bytes = self.fed.bytes_in_hand();
         let Some(effect) = self.fed.apply(entry, decoded)? else { return Ok(None) };
         let mut mutations = 0;
@@ -107,6 +124,7 @@ impl Machine for Replica {
                 if !self.holds_claim() && !cfg!(feature = "without-fencing") {
                     self.shard.step_down();
                 }
+                claim.inspect(|claim| self.note_takeover(claim));
             }
             Effect::Applied(applied) => {
                 mutations = applied.len() as u64 + u64::from(event_bytes > 0);

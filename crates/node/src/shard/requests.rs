@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::lease::Standing;
 use super::{Shard, not_owner};
 use crate::Fault;
+use crate::backups::{save, snapshot_at};
 use crate::context::Context;
 use crate::runtime::offload;
 
@@ -226,6 +227,12 @@ impl Shard {
                 let store = self.readable(deadline).await?.store;
                 offload(move || store.flush()).await.map_err(failed)?;
                 self.is_checkpoint_wanted.store(true, Ordering::Relaxed);
+            }
+            Order::Snapshot(folder) => {
+                let soon = deadline.min(Instant::now() + crate::changes::SHARD_PATIENCE);
+                self.barrier(soon).await?;
+                let store = self.readable(soon).await?.store;
+                reply.disk_bytes = save(&self.context, &snapshot_at(&self.context, &folder)?, self.id, store).await?;
             }
             Order::Compact(_) => {
                 self.is_compacting.store(true, Ordering::Relaxed);

@@ -34,8 +34,7 @@ pub(super) async fn open(shard: &Arc<Shard>, replacement: Option<Scratch>) -> Re
         let path = context.dir.replica(entry.id).ok_or_else(|| Fault::Passing("it has been removed".to_owned()))?;
         let applier = Applier::open(&context.engine, &path, &entry)?;
         if entry.parent != 0 && applier.state().time == 0 {
-            let text =
-                format!("{} has lost its files; remove it with the node stopped, to have it rebuilt", path.display());
+            let text = format!("{} has lost its files; stop the node, and run `seiwal log rebuild`", path.display());
             return Err(Fault::Lasting(text));
         }
         Ok(applier)

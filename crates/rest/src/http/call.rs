@@ -9,11 +9,12 @@ use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
 use hyper::header::{ACCEPT, ACCEPT_ENCODING, AsHeaderName, CONTENT_ENCODING, CONTENT_TYPE, HOST};
 use hyper::http::request::Parts;
+use seiwal_bridge::http::IDLE;
 use seiwal_model::limits::REQUEST_BYTES;
 use seiwal_model::printable;
 
+use super::gzip;
 use super::media::{self, Media};
-use super::{IDLE, gzip};
 use crate::codec::{flag, number, unescape};
 use crate::fault::{Fault, Result};
 
@@ -21,12 +22,13 @@ pub(crate) struct Call {
     pub(crate) head: Parts,
     /// Unzipped.
     pub(crate) body: Bytes,
+    scheme: &'static str,
     local: SocketAddr,
 }
 
 impl Call {
-    pub(super) async fn read(head: Parts, body: Incoming, local: SocketAddr) -> Result<Self> {
-        let mut call = Self { head, body: collect(body).await?, local };
+    pub(super) async fn read(head: Parts, body: Incoming, scheme: &'static str, local: SocketAddr) -> Result<Self> {
+        let mut call = Self { head, body: collect(body).await?, scheme, local };
         let coding = call.header(CONTENT_ENCODING).filter(|_| !call.body.is_empty()).unwrap_or_default();
         match &coding.to_ascii_lowercase()[..] {
             b"gzip" | b"x-gzip" => call.body = gzip::unzip(call.body).await?,
@@ -89,7 +91,8 @@ impl Call {
     /// Where it was sent, without its query.
     pub(crate) fn url(&self) -> String {
         let host = self.head.headers.get(HOST).and_then(|host| host.to_str().ok());
-        format!("http://{}{}", host.map_or_else(|| self.local.to_string(), str::to_owned), self.head.uri.path())
+        let host = host.map_or_else(|| self.local.to_string(), str::to_owned);
+        format!("{}://{host}{}", self.scheme, self.head.uri.path())
     }
 }
 

@@ -15,13 +15,6 @@ use crate::fault::{Fault, Result};
 pub(super) type Chunks = BoxStream<'static, Result<Bytes>>;
 type Frames = StreamBody<BoxStream<'static, Result<Frame<Bytes>>>>;
 
-/// With these a browser neither guesses at a body's type nor hands it to another page.
-static FOR_BROWSERS: [(HeaderName, &str); 3] = [
-    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (header::X_FRAME_OPTIONS, "DENY"),
-    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
-];
-
 enum Content {
     Whole(Bytes),
     Stream(Chunks),
@@ -80,13 +73,12 @@ impl Reply {
     }
 
     pub(super) fn into_response(self) -> Response<Either<Full<Bytes>, Frames>> {
-        let reply = FOR_BROWSERS.iter().fold(self, |reply, (name, value)| reply.with_fixed(name.clone(), value));
         let framed = |chunk: Result<Bytes>| {
             chunk.map(Frame::data).inspect_err(|fault| {
                 tracing::warn!("a REST reply is cut short: {}", fault.to_string().trim_end().replace("\r\n", ": "));
             })
         };
-        reply.0.map(|content| match content {
+        self.0.map(|content| match content {
             Content::Whole(body) => Either::Left(Full::new(body)),
             Content::Stream(chunks) => Either::Right(StreamBody::new(chunks.map(framed).boxed())),
         })

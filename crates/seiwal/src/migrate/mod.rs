@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::OptionFuture;
-use seiwal_client::Client;
 
 use self::peer::Peer;
 use self::target::{Stage, Target};
@@ -23,7 +22,8 @@ pub(crate) struct Args {
     /// The tables to move [default: all of HBase's user tables]
     #[arg(value_name = "TABLE")]
     tables: Vec<String>,
-    /// The RPC address of any HBase region server, of version 2.5 or later
+    /// The RPC address of any HBase region server, of version 2.5 or later. With the --tls flags, put plain://
+    /// before one that has no TLS
     #[arg(long, value_name = "HOST:PORT")]
     from: String,
     /// Follow later writes too, which HBase is to send to this ZooKeeper view of Seiwal. In HBase it sets
@@ -41,7 +41,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<()> {
-    let source = Client::builder().cluster(&args.from).with_tags().connect().await;
+    let source = args.connect.builder()?.cluster(&args.from).with_tags().connect().await;
     let source = source.with_context(|| format!("no HBase region server answers at {} (see --from)", args.from))?;
     let here = args.connect.client().await?;
     let ((source_id, _), (id, is_seiwal)) = (source.raw_identity().await?, here.raw_identity().await?);

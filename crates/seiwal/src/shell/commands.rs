@@ -7,7 +7,7 @@ use seiwal_client::Client;
 
 use super::arguments::Arguments;
 use super::syntax::{Statement, Value};
-use super::{output, rows, tables};
+use super::{output, rows, snapshots, tables};
 
 const TABLE: &str = "the table's name";
 const NAMESPACE: &str = "the namespace";
@@ -55,6 +55,11 @@ pub(super) const COMMANDS: &[(&str, &str)] = &[
     ("truncate 't'", "Deletes all rows, and leaves one region."),
     ("truncate_preserve 't'", "Deletes all rows, and keeps the regions."),
     ("flush 't'", "Writes what a table holds in memory to its files."),
+    ("snapshot 't', 'name'", "Keeps a table as it is."),
+    ("list_snapshots", "Lists the snapshots."),
+    ("clone_snapshot 'name', 'new'", "Makes a new table of a snapshot."),
+    ("restore_snapshot 'name'", "Gives a snapshot's table, which must be disabled, the rows that it had then."),
+    ("delete_snapshot 'name'", "Deletes a snapshot."),
     ("create_namespace 'n', {'seiwal.placement' => 'local:a'}", "Creates a namespace; the settings are optional."),
     ("drop_namespace 'n'", "Deletes an empty namespace."),
     ("list_namespace", "Lists the namespaces."),
@@ -104,6 +109,14 @@ pub(super) async fn run(client: &Client, Statement { name, arguments }: Statemen
             let pattern = arguments.optional().map(Value::text).transpose()?;
             arguments.end()?;
             output::names(out, "TABLE", &admin.tables(pattern.as_deref()).await?)?;
+        }
+        "snapshot" => snapshots::take(client, arguments).await?,
+        "clone_snapshot" => snapshots::clone(client, arguments).await?,
+        "restore_snapshot" => snapshots::restore(client, &arguments.only(snapshots::NAME)?).await?,
+        "delete_snapshot" => admin.delete_snapshot(&arguments.only(snapshots::NAME)?).await?,
+        "list_snapshots" => {
+            arguments.end()?;
+            writeln!(out, "{}", crate::snapshots::render(&admin.snapshots().await?))?;
         }
         "create_namespace" => tables::create_namespace(&admin, arguments).await?,
         "drop_namespace" => admin.delete_namespace(&arguments.only(NAMESPACE)?).await?,

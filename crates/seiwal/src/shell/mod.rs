@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod output;
 mod rows;
+mod snapshots;
 mod syntax;
 mod tables;
 mod terminal;

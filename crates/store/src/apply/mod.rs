@@ -10,6 +10,7 @@ mod ingest;
 mod links;
 mod logged;
 mod rejects;
+mod repairs;
 mod writers;
 
 use std::path::Path;
@@ -267,7 +268,10 @@ impl Applier {
     fn alter(&self, staged: &mut Staged, schema: &Schema, clock_ms: u64) -> Result<(), String> {
         let layout = self.store.shared.layout();
         match &layout.history.schema {
-            Some(current) if current.table != schema.table => return Err("it is another table's schema".to_owned()),
+            // Files from a snapshot are of no table yet.
+            Some(current) if ![0, schema.table].contains(&current.table) => {
+                return Err("it is another table's schema".to_owned());
+            }
             Some(current) if current.version >= schema.version => {}
             _ => {
                 let since = Stamp(staged.state.time).next(clock_ms);

@@ -186,6 +186,7 @@ impl Sim {
             cluster: format!("sim{}", self.clusters[node]),
             log: String::new(),
             host: host_name(node),
+            slow_after: Duration::MAX,
             port: PORT,
             site: String::new(),
             checkpoints: self.checkpoints.as_ref().map_or("", |_| "memory").to_owned(),
@@ -195,6 +196,7 @@ impl Sim {
             scanner_lease: Duration::from_secs(60),
         };
         let surroundings = Surroundings {
+            access: Arc::default(),
             log: Arc::new(Access { broker: self.broker.clone(), net: net.clone(), node: party }),
             checkpoints: self.checkpoints.clone(),
             world: Arc::new(Place { net: net.clone(), party: Some(party), skew_ms: node as u64 * 700 }),

@@ -12,6 +12,7 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 
 use super::inbox::Inbox;
 use super::track::{Lane, Order, SILENCE, Track};
+use crate::kafka::access::Brokers;
 use crate::kafka::ffi::{Consumer, Failure};
 use crate::kafka::settings;
 
@@ -38,7 +39,7 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     /// Blocks.
-    pub(super) fn start(brokers: &str, site: &str) -> Result<Self, Failure> {
+    pub(super) fn start(brokers: &Brokers, site: &str) -> Result<Self, Failure> {
         let (commands, queue) = mpsc::channel();
         let start = |config| {
             let commands = commands.clone();

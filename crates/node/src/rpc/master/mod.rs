@@ -3,6 +3,7 @@
 mod changes;
 mod listings;
 mod regions;
+mod snapshots;
 
 use seiwal_cluster::catalog;
 use seiwal_model::change::Action;
@@ -40,6 +41,10 @@ pub(super) async fn answer(call: &Call<'_>) -> Reply {
             // How long the client should be prepared to poll.
             scalar(60_000)
         }
+        b"Snapshot" | b"IsSnapshotDone" | b"RestoreSnapshot" | b"DeleteSnapshot" => {
+            snapshots::answer(call, &catalog).await?
+        }
+        b"GetCompletedSnapshots" => snapshots::list(call, &catalog),
         b"GetClusterStatus" => loads::cluster_status(call).await?,
         b"SplitRegion" => scalar(regions::split(call).await?),
         b"MergeTableRegions" => scalar(regions::merge(call).await?),
