@@ -7,7 +7,7 @@ use crate::quote;
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Encoding {
+pub enum Encoding {
     Text,
     /// The same, but that a sink does not take it for text.
     Bytes,
@@ -51,6 +51,10 @@ impl FromStr for Encoding {
 }
 
 impl Encoding {
+    pub fn encode_text(self, text: &[u8]) -> Result<Vec<u8>, String> {
+        self.encode(&Value::Bytes(text.into()))
+    }
+
     pub(crate) fn encode(self, value: &Value<'_>) -> Result<Vec<u8>, String> {
         let text = value.text()?;
         if matches!(self, Self::Text | Self::Bytes) {

@@ -18,9 +18,9 @@ use seiwal_model::schema::TOPIC;
 use seiwal_model::{Edit, Mutation, Schema, Step, printable};
 
 use self::avro::Avro;
-use self::encoding::Encoding;
+pub use self::encoding::Encoding;
 use self::path::{Fields, Path};
-pub use self::projection::{Datum, Field, Projection, Type, as_text, deleted_columns, own, written_cells};
+pub use self::projection::{Datum, Field, Projection, Type, as_text, deleted_columns, from_text, own, written_cells};
 use self::template::Template;
 use self::time::Unit;
 use self::value::Value;

@@ -150,8 +150,7 @@ impl Projection {
 pub fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     let is_escaped = |rest: &[u8]| match rest {
         [b'\t' | b'\n' | b'\r', ..] => false,
-        [b'\\', b'x', high, low, ..] => [high, low].iter().all(|digit| matches!(digit, b'0'..=b'9' | b'A'..=b'F')),
-        _ => rest[0].is_ascii_control(),
+        _ => rest[0].is_ascii_control() || escaped_byte(rest).is_some(),
     };
     if let Ok(text) = str::from_utf8(bytes)
         && !(0..bytes.len()).any(|at| is_escaped(&bytes[at..]))
@@ -170,6 +169,27 @@ pub fn as_text(bytes: &[u8]) -> Cow<'_, str> {
         chunk.invalid().iter().for_each(|&byte| escape(&mut text, byte));
     }
     text.into()
+}
+
+/// The inverse of [`as_text`].
+pub fn from_text(mut text: &[u8]) -> Cow<'_, [u8]> {
+    if !text.contains(&b'\\') {
+        return text.into();
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    while let [first, ..] = *text {
+        let (byte, length) = escaped_byte(text).map_or((first, 1), |byte| (byte, 4));
+        bytes.push(byte);
+        text = &text[length..];
+    }
+    bytes.into()
+}
+
+/// What the `\xNN` at the start of `text` stands for, if there is one.
+fn escaped_byte(text: &[u8]) -> Option<u8> {
+    let [b'\\', b'x', high, low, ..] = *text else { return None };
+    let value = |digit| b"0123456789ABCDEF".iter().position(|&known| known == digit);
+    Some((value(high)? * 16 + value(low)?) as u8)
 }
 
 /// `FAMILY:QUALIFIER`.

@@ -17,6 +17,7 @@ mod sinks;
 mod sites;
 mod status;
 mod table_log;
+mod transfer;
 mod verify;
 mod watch;
 
@@ -69,6 +70,10 @@ enum Command {
     Feed(feeds::Command),
     /// Print a table's changes as they happen
     Watch(watch::Args),
+    /// Load CSV, TSV, JSON Lines or Parquet files into a table
+    Import(transfer::Import),
+    /// Write a table to a CSV, TSV, JSON Lines or Parquet file
+    Export(transfer::Export),
     /// Move tables here from HBase, while they are in use
     Migrate(migrate::Args),
     /// Watch two linked sites being cut apart, written to, and converging
@@ -123,6 +128,8 @@ async fn main() -> ExitCode {
         Command::Verify(args) => verify::run(args).await,
         Command::Feed(command) => feeds::run(command).await,
         Command::Watch(args) => watch::run(args).await,
+        Command::Import(args) => transfer::import(args).await,
+        Command::Export(args) => transfer::export(args).await,
         Command::Migrate(args) => migrate::run(args).await,
         Command::Demo => demo::run().await,
         Command::Status(args) => status::run(args).await,

@@ -22,6 +22,7 @@ mod stray_records;
 mod support;
 mod thrift;
 mod tools;
+mod transfer;
 mod trimming;
 mod unsafe_topics;
 mod write_order;

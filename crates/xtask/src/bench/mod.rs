@@ -6,6 +6,7 @@ mod compare;
 mod doors;
 mod feeds;
 mod geo;
+mod import;
 mod latency;
 mod linked;
 mod measure;
@@ -63,6 +64,8 @@ enum Other {
     Doors(doors::Args),
     /// How fast each sink takes a backfill and a backlog, and how soon it has a write
     Feeds(feeds::Args),
+    /// The time and memory of `seiwal import`, beside HBase's ImportTsv
+    Import(import::Args),
 }
 
 /// The size of one run.
@@ -84,7 +87,8 @@ struct Size {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let target = cargo::target_dir()?;
-    let needs_no_build = args.binary.is_some() && matches!(args.other, Some(Other::Doors(_) | Other::Feeds(_)));
+    let needs_no_build =
+        args.binary.is_some() && matches!(args.other, Some(Other::Doors(_) | Other::Feeds(_) | Other::Import(_)));
     if cfg!(debug_assertions) && !needs_no_build {
         // Some of the clients run in this program.
         cargo::build(&["--release", "--package=seiwal", "--package=xtask"])?;
@@ -108,6 +112,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Geo(args)) => geo::run(args, &binary),
         Some(Other::Doors(args)) => doors::measure(args, &binary),
         Some(Other::Feeds(args)) => Runtime::new()?.block_on(feeds::measure(args, &binary)),
+        Some(Other::Import(args)) => import::measure(args, &binary),
         Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }
