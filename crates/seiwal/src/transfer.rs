@@ -1,5 +1,6 @@
 //! `seiwal import` and `seiwal export`.
 
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -43,7 +44,11 @@ pub(crate) async fn import(Import { job, connect }: Import) -> Result<()> {
 pub(crate) async fn export(Export { job, connect }: Export) -> Result<()> {
     let client = connect.client().await?;
     select! {
-        summary = job.run(&client) => summary.map(|summary| eprintln!("{summary}")),
+        summary = job.run(&client) => match summary {
+            // The reader has had enough, as `head` does.
+            Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => Ok(()),
+            summary => summary.map(|summary| eprintln!("{summary}")),
+        },
         // Dropping the export removes its unfinished file.
         _ = ctrl_c() => bail!("interrupted"),
     }

@@ -1,8 +1,8 @@
 //! `seiwal import` and `seiwal export`.
 
 use std::cell::Cell;
-use std::fs::{self, File};
-use std::process::Command;
+use std::fs;
+use std::process::{Command, Stdio};
 
 use fastrand::Rng;
 use futures_util::TryStreamExt;
@@ -130,31 +130,23 @@ fn fill(desk: &Desk, table: &str, seed: u64) {
 #[test]
 fn export_then_import_gives_the_same_table() {
     let (desk, all) = (Desk::start(), || Select::new().versions(u32::MAX));
-    for (seed, order) in [(1, ""), (2, " --unordered")] {
-        let source = desk.create(&["f", "-g"], &["-", "x"]);
-        fill(&desk, &source, seed);
-        let cells = desk.rows(&source, all());
-        let columns = shown(&desk.rows(&source, Select::new().column("f", "a").column("-g", "=b").column("f", "")));
-        assert!(cells.len() > 100 && columns.iter().any(|cell| cell.ends_with("f:a=")));
-        for format in FORMATS {
-            let [by_cell, by_row] = [(); 2].map(|()| desk.create(&["f", "-g"], &[]));
-            desk.succeeds(&format!("export {source} {seed}.{format}{order}"));
-            desk.succeeds(&format!("import {by_cell} {seed}.{format}"));
-            assert!(desk.rows(&by_cell, all()) == cells, "seed {seed}, {format}");
+    let source = desk.create(&["f", "-g"], &["-", "x"]);
+    fill(&desk, &source, 1);
+    let cells = desk.rows(&source, all());
+    let columns = shown(&desk.rows(&source, Select::new().column("f", "a").column("-g", "=b").column("f", "")));
+    assert!(cells.len() > 100 && columns.iter().any(|cell| cell.ends_with("f:a=")));
+    for format in FORMATS {
+        let [by_cell, by_row] = [(); 2].map(|()| desk.create(&["f", "-g"], &[]));
+        desk.succeeds(&format!("export {source} cells.{format}"));
+        desk.succeeds(&format!("import {by_cell} cells.{format}"));
+        assert!(desk.rows(&by_cell, all()) == cells, "{format}");
 
-            let wide = desk.here(&format!("export {source} - --format {format} --columns f:a,-g:=b,f:")).output();
-            desk.save("wide", wide.unwrap().stdout);
-            let input = File::open(desk.dir.path().join("wide")).unwrap();
-            assert!(
-                desk.here(&format!("import {by_row} - --format {format}"))
-                    .stdin(input)
-                    .output()
-                    .unwrap()
-                    .status
-                    .success()
-            );
-            assert_eq!(desk.cells(&by_row), columns, "seed {seed}, {format}");
-        }
+        let mut export = desk.here(&format!("export {source} - --format {format} --unordered --columns f:a,-g:=b,f:"));
+        let mut export = export.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut import = desk.here(&format!("import {by_row} - --format {format}"));
+        let imported = import.stdin(export.stdout.take().unwrap()).output().unwrap();
+        assert!(export.wait().unwrap().success() && imported.status.success(), "{imported:?}");
+        assert_eq!(desk.cells(&by_row), columns, "{format}");
     }
 }
 
@@ -212,6 +204,10 @@ fn files_as_people_save_them_load_like_clean_ones() {
     let nested = r#"{"id": 1, "a": 12345678901234567890.10, "b": [1, {"c": true}], "n": 258}"#;
     let cells = ["1 f:a=12345678901234567890.10", "1 f:b=[1, {\"c\": true}]", "1 f:n=\\x01\\x02"];
     assert_eq!(desk.load(&table, "a.jsonl --type n=short", nested), cells);
+
+    desk.save("a.csv", "id,a\n1, 2\n3,\nTotal,2\n");
+    let notes = ["line 4 looks like a line of totals", "spaces around 1 field", "1 record with a key but no value"];
+    assert_names(desk.succeeds(&format!("import {table} a.csv")), &notes);
 }
 
 #[test]

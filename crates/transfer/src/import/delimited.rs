@@ -11,6 +11,9 @@ use super::options::Options;
 use crate::progress::counted;
 use crate::schema::Families;
 
+/// What spreadsheets put under the first column. They are good row keys too, so they only get a warning.
+const TOTALS: [&str; 4] = ["Total", "Totals", "Grand Total", "Sum"];
+
 pub(super) fn read(lines: Lines, usual: u8, options: &Options, families: &Families, load: &mut Load) -> Result<()> {
     let has_header = options.columns.is_empty();
     let given = options.columns.iter().map(|given| name(given.trim().as_bytes()).filter(|name| name != "-"));
@@ -28,6 +31,7 @@ pub(super) fn read(lines: Lines, usual: u8, options: &Options, families: &Famili
     records.dialect.trims &= !layout.is_escaped;
     let keeps_empty = options.keep_empty || layout.is_of_cells();
     let mut shape = Shape::new(&layout.names, has_header, records.dialect.delimiter);
+    let mut totals = None;
     while let Some(fields) = records.next(load)? {
         if has_header && !layout.is_escaped && repeats_names(fields, &layout) {
             continue;
@@ -39,7 +43,10 @@ pub(super) fn read(lines: Lines, usual: u8, options: &Options, families: &Famili
         load.tally.trimmed += fields.trimmed;
         let is_kept = |field| keeps_empty || (layout.is_escaped && fields.is_quoted(field));
         layout.load(|field| Some(fields.get(field)).filter(|text| !text.is_empty() || is_kept(field)), load)?;
+        let is_total = TOTALS.iter().any(|word| fields.get(layout.key).eq_ignore_ascii_case(word.as_bytes()));
+        totals = (is_total && !layout.is_escaped).then_some(load.place);
     }
+    load.tally.totals.extend(totals);
     Ok(())
 }
 

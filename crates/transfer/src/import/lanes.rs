@@ -41,6 +41,8 @@ pub(super) struct Tally {
     pub(super) bare: u64,
     /// Fields that had spaces around them.
     pub(super) trimmed: u64,
+    /// The last lines of files, where they look like a spreadsheet's totals.
+    pub(super) totals: Vec<Place>,
 }
 
 impl Lanes {

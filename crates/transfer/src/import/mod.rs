@@ -1,4 +1,4 @@
-//! Files into a table. One thread reads and parses, and hands batches to the [lanes](lanes).
+//! Files into a table. One thread reads and parses, and hands batches to the [`lanes`].
 
 mod batch;
 mod delimited;
@@ -114,7 +114,8 @@ impl ImportJob {
 
     fn summary(&self, tally: &Tally, bar: &ProgressBar) -> String {
         let (records, cells) = (counted(tally.records, "record"), counted(tally.cells, "cell"));
-        let mut lines = Vec::new();
+        let warning = |&place| format!("warning: {} looks like a line of totals, and is now a row.", self.name(place));
+        let mut lines: Vec<_> = tally.totals.iter().map(warning).collect();
         if tally.trimmed > 0 {
             let fields = counted(tally.trimmed, "field");
             lines.push(format!("Removed the spaces around {fields}; --keep-spaces keeps them."));

@@ -56,7 +56,8 @@ pub(crate) fn measure(args: &Args, binary: &Path) -> Result<()> {
 }
 
 fn generate(count: u64) -> Result<NamedTempFile> {
-    let (file, text) = (NamedTempFile::with_suffix(".tsv")?, rows::text(1 << 24));
+    // Hadoop passes over names that start with a dot.
+    let (file, text) = (tempfile::Builder::new().prefix("rows").suffix(".tsv").tempfile()?, rows::text(1 << 24));
     let mut out = BufWriter::new(file.reopen()?);
     for number in 0..count {
         let values = WIDTHS.map(|width| &text[fastrand::usize(..text.len() - width)..][..width]);
