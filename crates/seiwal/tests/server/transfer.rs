@@ -215,7 +215,7 @@ fn a_bad_file_gets_its_line_and_the_cause() {
     let desk = Desk::start();
     let table = desk.create(&["f"], &[]);
     let cases: [(&str, &[u8], &[&str]); _] = [
-        ("a.csv", b"", &["without a header"]),
+        ("a.csv", b"", &["a.csv: the file ends without a header"]),
         ("a.csv", b"Customers\nid,a\n", &["a.csv, line 1:", "--key", "--skip", "Nothing was imported"]),
         ("a.csv", b"id,key,a\n", &["line 1:", "'id' or 'key'"]),
         ("a.csv", b"id,a,f:a\n", &["line 1:", "twice"]),

@@ -42,6 +42,8 @@ impl Lines {
         loop {
             load.place.record = self.number + 1;
             if !self.read()? {
+                // What is wrong from here on is in no one line.
+                load.place.record = 0;
                 return Ok(false);
             }
             // Files that were joined have one at each seam.
