@@ -22,6 +22,7 @@ mod sites;
 mod snapshots;
 mod status;
 mod table_log;
+mod transfer;
 mod verify;
 mod watch;
 
@@ -79,6 +80,10 @@ enum Command {
     /// Back a table up, as it is or as it was, and restore it
     #[command(subcommand)]
     Snapshot(snapshots::Command),
+    /// Load CSV, TSV, JSON Lines or Parquet files into a table
+    Import(transfer::Import),
+    /// Write a table to a CSV, TSV, JSON Lines or Parquet file
+    Export(transfer::Export),
     /// Move tables here from HBase, while they are in use
     Migrate(migrate::Args),
     /// Watch two linked sites being cut apart, written to, and converging
@@ -145,6 +150,8 @@ async fn main() -> ExitCode {
         Command::Verify(args) => verify::run(args).await,
         Command::Feed(command) => feeds::run(command).await,
         Command::Watch(args) => watch::run(args).await,
+        Command::Import(args) => transfer::import(args).await,
+        Command::Export(args) => transfer::export(args).await,
         Command::Migrate(args) => migrate::run(args).await,
         Command::Demo => demo::run().await,
         Command::Status(args) => status::run(args).await,

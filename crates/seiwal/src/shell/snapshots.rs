@@ -9,12 +9,12 @@ use crate::snapshots::PATIENCE;
 pub(super) const NAME: &str = "the snapshot's name";
 
 pub(super) async fn take(client: &Client, mut arguments: Arguments) -> Result<()> {
-    let (table, name) = (arguments.next("the table's name")?.text()?, arguments.only(NAME)?);
+    let (table, name) = (arguments.table()?, arguments.only(NAME)?);
     Ok(client.with_timeout(PATIENCE).admin().snapshot(&name, &table, None).await?)
 }
 
 pub(super) async fn clone(client: &Client, mut arguments: Arguments) -> Result<()> {
-    let (name, table) = (arguments.next(NAME)?.text()?, arguments.only("the new table's name")?);
+    let (name, table) = (arguments.required(NAME)?.text()?, arguments.only("the new table's name")?);
     ensure!(client.admin().describe(&table).await?.is_none(), "there is a table {table} already");
     Ok(client.with_timeout(PATIENCE).admin().restore_snapshot(&name, &table).await?)
 }
