@@ -69,6 +69,6 @@ impl Bridges<Entrance> {
                 seiwal_rest::serve(clients, rest, lease, host)
             );
         });
-        Ok(async move { drop(tokio::join!(console, OptionFuture::from(data))) })
+        Ok(async move { tokio::join!(console, OptionFuture::from(data)).0 })
     }
 }

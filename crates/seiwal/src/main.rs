@@ -14,6 +14,7 @@ mod link_reports;
 mod links;
 mod messages;
 mod migrate;
+mod overview;
 mod serve;
 mod settings;
 mod shell;

@@ -68,7 +68,8 @@ pub(crate) struct Replica {
 
 pub(crate) async fn read(connect: &Connect) -> Result<Cluster> {
     let status = connect.call("Status", Payload::default());
-    let (status, links, feeds) = tokio::try_join!(status, link_reports::reports(connect), feed_reports::reports(connect))?;
+    let (status, links, feeds) =
+        tokio::try_join!(status, link_reports::reports(connect), feed_reports::reports(connect))?;
     Ok(Cluster { links, feeds, ..describe(&status.decode()?) })
 }
 
@@ -154,4 +155,3 @@ fn describe(status: &seiwal_model::Status) -> Cluster {
         feeds: Vec::new(),
     }
 }
-

@@ -1,13 +1,16 @@
 //! A node's settings. A flag wins over its variable, and that over the file.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use clap::Args;
+use clap::{Arg, Args};
 use seiwal_node::Config;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::Spanned;
 
 use crate::bridges::Bridges;
 use crate::credentials::{ForLog, Tls};
@@ -16,7 +19,7 @@ use crate::doors::{DoorFlags, Doors};
 const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
 
 #[derive(Args, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct Flags {
     /// A TOML file with any of these settings, named as the flags are
     #[arg(long, env = "SEIWAL_CONFIG", value_name = "FILE")]
@@ -69,13 +72,13 @@ pub(crate) struct Flags {
     #[arg(long, env = "SEIWAL_SLOW_AFTER", value_name = "TIME")]
     slow_after: Option<String>,
     #[command(flatten)]
-    #[serde(flatten)]
+    #[serde(skip)]
     doors: DoorFlags,
     #[command(flatten)]
-    #[serde(flatten)]
+    #[serde(skip)]
     tls: Tls,
     #[command(flatten)]
-    #[serde(flatten)]
+    #[serde(skip)]
     for_log: ForLog,
 }
 
@@ -89,10 +92,21 @@ pub(crate) struct Settings {
 }
 
 impl Flags {
+    fn parse(text: &str) -> Result<Self> {
+        let command = Self::augment_args(clap::Command::new("serve"));
+        let known: Vec<_> = command.get_arguments().filter_map(Arg::get_long).filter(|&key| key != "config").collect();
+        for key in toml::from_str::<BTreeMap<Spanned<String>, IgnoredAny>>(text)?.keys() {
+            let (line, key) = (text[..key.span().start].matches('\n').count() + 1, key.get_ref());
+            ensure!(known.contains(&&key[..]), "line {line}: there is no setting {key}, only {}", known.join(", "));
+        }
+        let (doors, tls, for_log) = (toml::from_str(text)?, toml::from_str(text)?, toml::from_str(text)?);
+        Ok(Self { doors, tls, for_log, ..toml::from_str(text)? })
+    }
+
     pub(crate) fn resolve(self) -> Result<Settings> {
         let file = match &self.config {
             Some(path) => {
-                let read = || Ok::<Self, anyhow::Error>(toml::from_str(&std::fs::read_to_string(path)?)?);
+                let read = || Self::parse(&std::fs::read_to_string(path)?);
                 read().with_context(|| format!("cannot read {}", path.display()))?
             }
             None => Self::default(),

@@ -5,8 +5,11 @@
 //! server micromamba, mamba or conda. Peers are installed once into `${XDG_CACHE_HOME:-~/.cache}/seiwal`.
 //! Linux only.
 
+mod authority;
+mod browser;
 mod cache;
 mod client;
+mod conda;
 mod dialogue;
 mod fleet;
 mod geo;
@@ -30,7 +33,10 @@ mod spark;
 mod tools;
 mod usage;
 
+pub use authority::Authority;
+pub use browser::Browser;
 pub use client::JavaClient;
+pub use conda::conda_program;
 pub use dialogue::Dialogue;
 pub use fleet::{Fleet, NodeStatus, ReplicaStatus, ShardStatus, Status};
 pub use geo::{Broker, Geo, GeoOptions, SITES};

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::net::SocketAddrV4;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::net::{self, Reserved};
 use crate::process::Server;
-use crate::{cache, run};
+use crate::{conda_program, run};
 
 const PACKAGE: &str = "seaweedfs=4.18";
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -37,7 +36,7 @@ impl S3 {
         fs::write(dir.path().join("s3.json"), format!(r#"{{"identities": [{identity}]}}"#))?;
 
         // It takes settings from the environment and the home directory too.
-        let mut command = Command::new(weed()?);
+        let mut command = Command::new(conda_program(PACKAGE, "weed")?);
         command.current_dir(&dir).env_clear().env("HOME", dir.path()).env("TMPDIR", dir.path());
         command.args(["-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]);
         command.args(["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1000"]);
@@ -90,19 +89,6 @@ impl S3 {
         ];
         variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
     }
-}
-
-/// The server's program, installed on first use.
-fn weed() -> Result<PathBuf> {
-    let dir = cache::entry("seaweedfs", PACKAGE, |dir| {
-        let installer = ["micromamba", "mamba", "conda"]
-            .into_iter()
-            .find(|installer| run(Command::new(installer).arg("--version")).is_ok())
-            .context("the S3 server comes from conda-forge: install micromamba, mamba or conda")?;
-        let create = ["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "--prefix"];
-        run(Command::new(installer).args(create).arg(dir.join("env")).arg(PACKAGE)).map(drop)
-    })?;
-    Ok(dir.join("env/bin/weed"))
 }
 
 /// Sends a request without a body, and returns the whole response.

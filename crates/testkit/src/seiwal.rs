@@ -3,14 +3,15 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use crate::Host;
 use crate::net::{self, Reserved};
 use crate::process::Server;
+use crate::{Authority, Host};
 
 const RPC_PORT: u16 = 16020;
 const ZOOKEEPER_PORT: u16 = 2181;
@@ -27,6 +28,8 @@ pub struct SeiwalOptions {
     pub host: Option<Host>,
     /// The values of `--connect`. With any, it is a gateway and not a node.
     pub clusters: Vec<String>,
+    /// It gives the server a certificate with the name `node`.
+    pub authority: Option<Arc<Authority>>,
     /// More arguments.
     pub args: Vec<String>,
     /// More environment variables.
@@ -60,6 +63,9 @@ impl Launcher {
         command.arg("--bind").arg(self.address.to_string());
         if let Some(log) = &self.options.log {
             command.args(["--log", log]);
+        }
+        if let Some(authority) = &self.options.authority {
+            command.args(authority.flags("node", self.address.value)?);
         }
         command.args(&self.options.args).envs(self.options.env.iter().cloned());
         if let Some(host) = &self.options.host {
@@ -167,6 +173,10 @@ impl Seiwal {
 
     pub fn rest_address(&self) -> SocketAddrV4 {
         SocketAddrV4::new(self.launcher.address.value, 8080)
+    }
+
+    pub fn console_address(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.launcher.address.value, 16010)
     }
 
     pub fn data_dir(&self) -> &Path {

@@ -56,8 +56,10 @@ impl Stage {
             |host: &Host| Seiwal::serve_with(binary, SeiwalOptions { host: Some(host.clone()), ..options.clone() });
         let mut nodes = hosts.iter().map(start).collect::<Result<Vec<_>>>()?;
 
-        let workload =
-            Workload::new(Arc::new(RealWorld), hosts.iter().map(|host| host.address().to_string()).collect());
+        let workload = Workload::new(
+            Arc::new(RealWorld::default()),
+            hosts.iter().map(|host| host.address().to_string()).collect(),
+        );
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let result = runtime.block_on(workload.prepare(2, &[])).and_then(|()| {
             thread::scope(|scope| {

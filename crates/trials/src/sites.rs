@@ -41,7 +41,7 @@ struct Probe {
 
 impl Probe {
     async fn run(&self, host: &str, is_over: &AtomicBool) {
-        let (mut caller, mut count) = (Caller::new(Arc::new(RealWorld), host, &self.table), 0);
+        let (mut caller, mut count) = (Caller::new(Arc::new(RealWorld::default()), host, &self.table), 0);
         caller.patience = Duration::from_secs(1);
         while !is_over.load(Ordering::Relaxed) {
             match caller.ask(&self.row, Ask::Increment, fastrand::u64(1..)).await {
@@ -96,13 +96,15 @@ pub fn run(
 
 fn trial(geo: &mut Geo, seed: u64) -> Result<History> {
     let hosts: Vec<_> = geo.nodes.iter().map(|(_, node)| node.rpc_address().ip().to_string()).collect();
-    let (workload, runtime) =
-        (Workload::new(Arc::new(RealWorld), hosts.clone()), Builder::new_current_thread().enable_all().build()?);
+    let (workload, runtime) = (
+        Workload::new(Arc::new(RealWorld::default()), hosts.clone()),
+        Builder::new_current_thread().enable_all().build()?,
+    );
     let (mut probes, automatic) = (Vec::new(), [(DEGRADE, "auto".to_owned())]);
     runtime.block_on(async {
         workload.prepare(hosts.len(), &automatic).await?;
         let create = async |table: &str, replicas, attributes: &[_]| {
-            let caller = || Caller::new(Arc::new(RealWorld), &hosts[0], table);
+            let caller = || Caller::new(Arc::new(RealWorld::default()), &hosts[0], table);
             persist("create a table", async || caller().create(replicas, attributes).await).await
         };
         create("sync", hosts.len(), &automatic).await?;
@@ -169,7 +171,7 @@ fn play(geo: &mut Geo, probes: &[Probe], seed: u64, host: &str) -> Result<usize>
             None => geo.link()?.set_cut(0, 1, false),
         }
         await_answers(probes.iter())?;
-        let mut caller = Caller::new(Arc::new(RealWorld), host, "sync");
+        let mut caller = Caller::new(Arc::new(RealWorld::default()), host, "sync");
         Builder::new_current_thread().enable_all().build()?.block_on(persist("regain protection", async || {
             let outage = caller
                 .status()

@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod compatibility;
+mod dist;
 mod interrupt;
 mod peer;
 mod sites;
@@ -31,6 +32,10 @@ enum Task {
     Clients,
     /// Run the tests that are marked as ignored because they take minutes
     Long,
+    /// Make the release archive, and check that it serves
+    Dist,
+    /// Check the licences of all dependencies
+    Licences,
     /// Run a real peer until it is stopped
     #[command(subcommand)]
     Peer(peer::Peer),
@@ -48,6 +53,8 @@ fn main() -> Result<()> {
         Task::Differential(args) => compatibility::differential(args),
         Task::Clients => compatibility::clients(),
         Task::Long => cargo::run("test", &["--workspace", "--test=server", "--", "--ignored"]),
+        Task::Dist => dist::dist(),
+        Task::Licences => dist::licences(),
         Task::Peer(peer) => peer::run(peer),
     }
 }

@@ -124,7 +124,11 @@ mod tests {
         let cluster = MockCluster::new(2).unwrap();
         cluster.create_topic("t", 1, 2).unwrap();
         cluster.partition_leader("t", 0, Some(1)).unwrap();
-        let producer = Producer::start(&settings::producer(&cluster.bootstrap_servers()), Witness::default()).unwrap();
+        let producer = Producer::start(
+            &settings::producer(&crate::kafka::Brokers { list: cluster.bootstrap_servers(), settings: Vec::new() }),
+            Witness::default(),
+        )
+        .unwrap();
         let topic = producer.topic("t", PATIENCE).unwrap();
         let send = |answers: &[RDKafkaRespErr]| {
             cluster.request_errors(RDKafkaApiKey::Produce, answers);

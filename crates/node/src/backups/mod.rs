@@ -30,10 +30,11 @@ const UPLOAD_PATIENCE: Duration = Duration::from_hours(24);
 
 /// The catalog version that a job has brought about.
 type Ending = Result<u64, Exception>;
+type Job = Shared<BoxFuture<'static, Ending>>;
 
 /// Those under way, by their callers' nonces.
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<BTreeMap<(u64, u64), Shared<BoxFuture<'static, Ending>>>>);
+pub(crate) struct Jobs(Mutex<BTreeMap<(u64, u64), Job>>);
 
 impl Node {
     /// Starts a job, unless this is a repeat, and waits for it. The job goes on past the deadline.

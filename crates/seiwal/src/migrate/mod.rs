@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::OptionFuture;
+use seiwal_client::Client;
 
 use self::peer::Peer;
 use self::target::{Stage, Target};

@@ -81,9 +81,4 @@ public class UnsupportedTest extends ClientTest {
         TableDescriptorBuilder schema = Tables.schema(TableName.valueOf(Tables.uniqueName()), Tables.family("a"));
         assertSchemaRefused("coprocessor", schema.setCoprocessor("com.example.Observer"));
     }
-
-    @Test
-    public void aSnapshot() {
-        assertRefused("snapshot", () -> admin.snapshot(Tables.uniqueName(), table.getName()));
-    }
 }

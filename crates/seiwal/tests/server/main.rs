@@ -1,8 +1,10 @@
 //! Tests of the `seiwal` binary, through its ports, its flags and its log.
 
+mod backups;
 mod bad_input;
 mod client;
 mod cluster;
+mod console;
 mod crashes;
 mod feeds;
 mod full_disk;
@@ -10,11 +12,14 @@ mod gateway;
 mod leadership;
 mod links;
 mod lost_log;
+mod manual;
 mod migration;
 mod other_clients;
+mod repairs;
 mod rest;
 mod retries;
 mod scanners;
+mod security;
 mod settings;
 mod startup;
 mod stock_client;

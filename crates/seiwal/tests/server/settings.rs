@@ -11,7 +11,7 @@ use tempfile::{TempDir, tempdir};
 use crate::support::{BINARY, Backend, Log, Scanner, Table, assert_names, failure_of, seiwal};
 
 const FILE: &str = "seiwal.toml";
-const ANY_PORTS: [&str; 3] = ["--port=0", "--zookeeper-port=0", "--rpc-only"];
+const ANY_PORTS: [&str; 4] = ["--port=0", "--console-port=0", "--zookeeper-port=0", "--rpc-only"];
 
 fn directory_with(file: impl AsRef<[u8]>) -> TempDir {
     let dir = tempdir().unwrap();
@@ -96,8 +96,8 @@ fn refusal(file: impl AsRef<[u8]>, amend: impl FnOnce(&mut Command) -> &mut Comm
 #[test]
 fn a_bad_value_is_named_with_its_setting_wherever_it_is_given() {
     for (setting, value, hint) in [
-        ("log", "nats://127.0.0.1:1", "kafka://HOST:PORT"),
-        ("log", "kafka://", "kafka://HOST:PORT"),
+        ("log", "nats://127.0.0.1:1", "kafka[+ssl]://HOST:PORT"),
+        ("log", "kafka://", "kafka[+ssl]://HOST:PORT"),
         ("cluster", "a/b", "letters, digits"),
         ("bind", "nowhere", "IP address"),
         ("memory", "1MiB", "32.0 MiB or more"),
@@ -130,7 +130,7 @@ fn a_bad_file_is_named_with_the_place() {
 #[test]
 fn listening_beyond_loopback_takes_consent() {
     const EVERYWHERE: &str = "--bind=0.0.0.0";
-    let (withheld, given) = (["add --insecure"], ["--advertise"]);
+    let (withheld, given) = (["--access, or --insecure"], ["--advertise"]);
     assert_names(refusal("", |node| node.arg(EVERYWHERE)), &withheld);
     assert_names(refusal("", |node| node.args(["--insecure", EVERYWHERE])), &given);
     assert_names(refusal("", |node| node.arg(EVERYWHERE).env("SEIWAL_INSECURE", "true")), &given);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use seiwal_testkit::run;
+use seiwal_testkit::{Seiwal, run};
 
 use super::{failure_of, seiwal};
 
@@ -22,8 +22,22 @@ pub(crate) trait Commands {
         run(&mut self.command(line)).unwrap()
     }
 
+    /// Runs lines of the shell.
+    #[track_caller]
+    fn shell(&self, lines: &str) -> String {
+        let script = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&script, lines).unwrap();
+        run(self.command("shell").arg(script.path())).unwrap()
+    }
+
     #[track_caller]
     fn refuses(&self, line: &str) -> String {
         failure_of(&mut self.command(line))
+    }
+}
+
+impl Commands for Seiwal {
+    fn address(&self) -> String {
+        self.rpc_address().to_string()
     }
 }

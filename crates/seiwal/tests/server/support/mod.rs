@@ -4,6 +4,7 @@ mod backend;
 mod check;
 mod commands;
 mod connection;
+mod http;
 mod java;
 mod load;
 mod partition;
@@ -20,6 +21,7 @@ pub(crate) use backend::{
 pub(crate) use check::{HANG, assert_fails, assert_names, eventually};
 pub(crate) use commands::Commands;
 pub(crate) use connection::Connection;
+pub(crate) use http::fetch;
 pub(crate) use java::{JAVA_SOURCES, java};
 pub(crate) use load::Load;
 pub(crate) use partition::{Log, Partition};
