@@ -57,7 +57,8 @@ impl Scope {
     fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Cluster, _) => true,
-            (Self::Namespace(name), Self::Table(table)) => *name == table.namespace,
+            // `default:other:t` would be printed, and then read again, as a table of `other`.
+            (Self::Namespace(name), Self::Table(table)) => *name == table.namespace && !table.name.contains(':'),
             _ => self == other,
         }
     }
@@ -175,6 +176,7 @@ mod tests {
         let expected = [[1, 1, 0], [1, 0, 0], [0; 3], [1, 0, 0], [1, 0, 0], [1; 3], [1; 3], [0; 3]];
         assert_eq!(scopes.map(|scope| rights("app", scope)), expected);
         assert_eq!(rights("node", "*"), [1; 3]);
+        assert!(!Scope::Namespace("default".to_owned()).covers(&Scope::Table(TableName::parse("default:shop:orders"))));
     }
 
     #[test]

@@ -81,6 +81,11 @@ pub(crate) fn needs(request: &Request) -> Result<Vec<Need>, Exception> {
             entries.iter().flat_map(|entry| on(Write, TableName::parse(&entry.key.table))).collect()
         }
 
+        // MapReduce asks for this in order to divide its input.
+        (Service::Admin, b"GetRegionLoad") if let Some(table) = payload.decode::<pb::TableNames>()?.names.pop() => {
+            on(Read, table.into())
+        }
+        (Service::Master, b"GetClusterStatus") if !payload.decode::<pb::Scalars>()?.asks_for_loads() => Vec::new(),
         (Service::Master, b"GetClusterStatus")
         | (Service::Admin, b"GetOnlineRegion" | b"GetRegionLoad" | b"GetServerInfo")
         | (Service::Peer, b"Status" | b"Links" | b"Feeds" | b"Doctor" | b"Vitals" | b"AllVitals") => {

@@ -56,8 +56,9 @@ impl From<seiwal_store::Error> for Fault {
     fn from(error: seiwal_store::Error) -> Self {
         match error {
             seiwal_store::Error::Io(_) => Self::Passing(error.to_string()),
-            seiwal_store::Error::UnreadableRecord { cause: envelope::Error::Damaged, .. } => {
-                Self::Mismatch(error.to_string())
+            seiwal_store::Error::UnreadableRecord { cause: cause @ envelope::Error::Damaged, position } => {
+                let position = seiwal_log::Position(position);
+                Self::Mismatch(format!("the log record at position {position} cannot be read: {cause}"))
             }
             _ => Self::Lasting(error.to_string()),
         }

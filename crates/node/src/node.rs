@@ -52,8 +52,11 @@ async fn open_control(config: &Config, dir: &Arc<DataDir>, surroundings: &Surrou
             Err(fault) if fault.is_passing() && Instant::now() < deadline => tracing::warn!("trying again: {fault}"),
             outcome => return outcome,
         }
-        if let Some(catalog) = dir.load_catalog()?.and_then(|saved| saved.catalog) {
-            rescue_catalog(config, &surroundings.log, &catalog, surroundings.world.clock_ms()).await?;
+        if let Some(catalog) = dir.load_catalog()?.and_then(|saved| saved.catalog)
+            && let Err(fault) = rescue_catalog(config, &surroundings.log, &catalog, surroundings.world.clock_ms()).await
+            && !fault.is_passing()
+        {
+            return Err(fault);
         }
         sleep(Duration::from_millis(200)).await;
     }

@@ -72,7 +72,11 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         Command::Create { name, table, at, connect } => {
             let admin = admin(&connect).await?;
             admin.snapshot(&name, &table, at).await?;
-            render(&Vec::from_iter(admin.snapshots().await?.into_iter().filter(|one| one.name == name)))
+            // Listing needs a wider grant.
+            match admin.snapshots().await {
+                Ok(all) => render(&Vec::from_iter(all.into_iter().filter(|one| one.name == name))),
+                Err(_) => format!("The snapshot {name} is taken."),
+            }
         }
         Command::List(connect) => render(&connect.client().await?.admin().snapshots().await?),
         Command::Restore { snapshot, table, connect } => {

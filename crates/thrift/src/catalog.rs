@@ -85,7 +85,10 @@ impl Door {
     }
 
     pub(crate) async fn status(&self) -> Result<pb::cluster_status_reply::Status> {
-        Ok(self.ask::<pb::ClusterStatusReply>("GetClusterStatus", pb::Empty {}).await?.status)
+        // Without the servers' loads, which would take a grant.
+        const ID_AND_SERVERS: [u64; 2] = [1, 10];
+        let parts = pb::Scalars { values: ID_AND_SERVERS.into() };
+        Ok(self.ask::<pb::ClusterStatusReply>("GetClusterStatus", parts).await?.status)
     }
 
     pub(crate) async fn cluster_id(&self) -> Result<String> {

@@ -57,3 +57,11 @@ fn number(attributes: &[pb::Named], name: &str) -> Result<Option<u64>, Exception
     let wrong = || Exception::invalid(format!("the attribute {name} must be a long of 8 bytes, and not negative"));
     attribute(attributes, name).map(|bytes| read(bytes).ok_or_else(wrong)).transpose()
 }
+
+impl pb::Scalars {
+    /// Whether these parts of a cluster's status include the servers' loads. None stands for all.
+    pub fn asks_for_loads(&self) -> bool {
+        const LIVE_SERVERS: u64 = 2;
+        self.values.is_empty() || self.values.contains(&LIVE_SERVERS)
+    }
+}

@@ -158,6 +158,14 @@ mod tests {
     }
 
     #[test]
+    fn what_would_cost_too_much_is_refused() {
+        let too_large = Pattern::new("((a{1000}){1000}){1000}", 0, "UTF-8").unwrap_err();
+        assert!(too_large.contains("is refused"), "{too_large}");
+        let endless = Pattern::new(r"(a*)*\1b", 0, "UTF-8").unwrap().is_found_in(&[b'a'; 100]).unwrap_err();
+        assert!(endless.contains("gave up"), "{endless}");
+    }
+
+    #[test]
     fn what_would_be_misread_is_refused() {
         for source in [r"\h", r"\p{InGreek}", "a(?s).", "(", "\\"] {
             assert!(Pattern::new(source, 0, "UTF-8").is_err(), "{source}");

@@ -23,6 +23,7 @@ use tokio::time::{Instant, timeout_at};
 pub(crate) use self::files::{Frozen, plant, save, snapshot_at, uproot};
 use crate::changes::SHARD_PATIENCE;
 use crate::fault::refused;
+use crate::routes::check_seeded;
 use crate::{Fault, Node};
 
 /// For one shard's files.
@@ -73,6 +74,7 @@ impl Node {
             None => catalog::table(&catalog, &of).cloned(),
         }
         .map_err(refused)?;
+        check_seeded(table.schema()).map_err(|busy| Exception::invalid(busy.text))?;
         let stem: String = name.chars().filter(char::is_ascii).take(100).collect();
         let folder = format!("{stem}-{:016x}", fastrand::u64(..));
         let (place, shards) = (snapshot_at(&self.context, &folder)?, table.shards.iter().map(|one| one.id).collect());

@@ -27,8 +27,18 @@ pub(super) async fn save_past(
     let (mut bytes, mut schemas) = (0, Vec::<Schema>::new());
     for shard in &table.shards {
         let piece = rebuild(context, table, shard, at_ms).await?;
+        let store = piece.applier.store();
+        if store.linkage().is_some_and(|linkage| linkage.is_joining()) {
+            return Err(Fault::Lasting("the table was being seeded at that time".to_owned()));
+        }
+        // Logged writes behind the seal are the children's, which had yet to take its place.
+        if store.allows_logged() && piece.applier.state().is_sealed {
+            return Err(Fault::Lasting(
+                "a shard was being split at that time; try a moment earlier or later".to_owned(),
+            ));
+        }
         schemas.extend(piece.applier.schema().filter(|schema| schema.table != 0));
-        bytes += save(context, place, shard.id, piece.applier.store().clone()).await?;
+        bytes += save(context, place, shard.id, store.clone()).await?;
     }
     if let Some(schema) = schemas.into_iter().max_by_key(|schema| schema.version) {
         table.schema = Some(schema);
@@ -52,6 +62,8 @@ async fn rebuild(context: &Arc<Context>, table: &Table, shard: &Shard, at_ms: u6
     // Only applying a record shows its time, so the first that is too late is found on a copy.
     let copy = Frozen::copy(context, start.applier.store().clone()).await?.files;
     match replay(context, shard, Workpiece::open(context, copy, shard).await?, at_ms, None).await? {
+        // Only a shard that was adopted has no replicas. Its log may have ended too soon.
+        (_, None) if shard.replicas.is_empty() => Err(out_of_reach("its log was adopted")),
         (piece, None) => Ok(piece),
         (_, late) => Ok(replay(context, shard, start, at_ms, late).await?.0),
     }

@@ -16,8 +16,6 @@ use crate::routes::Route;
 
 /// A shard that takes longer to say its size counts as empty. A node gets twice as long.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// The part of a status that has the loads.
-const LIVE_SERVERS: u64 = 2;
 
 /// Of the regions that this node serves, in one table or in all.
 pub(super) async fn of_regions(call: &Call<'_>, table: Option<&TableName>) -> Vec<pb::RegionLoad> {
@@ -72,9 +70,8 @@ pub(super) async fn of_server(call: &Call<'_>) -> pb::ServerLoad {
 
 pub(super) async fn cluster_status(call: &Call<'_>) -> Reply {
     let (peers, catalog) = (&call.node.context.peers, call.node.routes.load().catalog.clone());
-    let parts = call.payload.decode::<pb::Scalars>()?.values;
-    let (wants_loads, deadline) =
-        (parts.is_empty() || parts.contains(&LIVE_SERVERS), call.deadline.min(Instant::now() + 2 * PATIENCE));
+    let parts: pb::Scalars = call.payload.decode()?;
+    let (wants_loads, deadline) = (parts.asks_for_loads(), call.deadline.min(Instant::now() + 2 * PATIENCE));
     let live = join_all(peers.live().into_iter().map(|node| async move {
         let load = match peers.get(node) {
             _ if !wants_loads => pb::ServerLoad::default(),

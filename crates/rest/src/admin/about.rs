@@ -31,7 +31,8 @@ pub(crate) fn door() -> Document {
 }
 
 pub(crate) async fn cluster(admin: &Admin) -> Result<Document> {
-    let reply: pb::ClusterStatusReply = ask(admin, "GetClusterStatus", &pb::Empty {}).await?;
+    const VERSION: u64 = 0;
+    let reply: pb::ClusterStatusReply = ask(admin, "GetClusterStatus", &pb::Scalars { values: vec![VERSION] }).await?;
     let text = reply.status.version.unwrap_or_default().value;
     Ok(Document { root: "ClusterVersion", json: json!({ "Version": text }), xml: None, text, protobuf: None })
 }

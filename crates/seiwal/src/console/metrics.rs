@@ -71,7 +71,7 @@ impl Reading {
         let Vitals { calls, rows_read, rows_written, .. } = &self.vitals;
         let mut metric = out.0.encode_descriptor("call_seconds", "How long clients' calls took.", None, Histogram)?;
         for Calls { kind, buckets, micros, .. } in calls {
-            let bounds = LATENCY_BOUNDS_US.iter().map(|&us| us as f64 / 1e6).chain([f64::MAX]);
+            let bounds = LATENCY_BOUNDS_US.iter().map(|&us| us as f64 / 1e6).chain([f64::INFINITY]);
             let (count, buckets) = (buckets.iter().sum(), Vec::from_iter(bounds.zip(buckets.iter().copied())));
             let labels = [("kind", &kind[..])];
             metric.encode_family(&labels)?.encode_histogram::<NoLabelSet>(

@@ -51,6 +51,7 @@ pub(super) const TABLE_KEYS: &[&str] = &[
     "SPLIT_ENABLED",
     "SPLIT_POLICY",
     "seiwal.degrade",
+    "seiwal.history",
     "seiwal.logged",
     "seiwal.placement",
     "seiwal.read-sites",

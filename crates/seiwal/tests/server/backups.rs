@@ -118,7 +118,7 @@ fn what_is_past_the_history_is_freed_and_refused() {
     table.fill(0..10);
     let early = now();
     table.fill(10..20);
-    eventually("the log is trimmed", || !rig.node.run("log dump t").contains(&key(19)));
+    eventually("the log is trimmed", || !rig.node.run("log dump t").contains(&key(18)));
     assert_names(rig.node.refuses(&format!("snapshot create x --table=t --at={early}")), &["does not reach back"]);
     let recent = humantime::format_rfc3339_millis(SystemTime::now() - Duration::from_millis(100)).to_string();
     as_of(&rig.node, &recent, "recent").assert_holds(0..20);

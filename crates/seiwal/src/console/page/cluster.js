@@ -1,7 +1,7 @@
 // The map and the lists. `cluster` is what `seiwal status --json` prints.
 
 import { byId, counted, element, list, size, state, table, time } from "./dom.js";
-import { isUp, isWell, levelOfFeed, levelOfLink, worst } from "./verdict.js";
+import { advice, isUp, isWell, levelOfFeed, levelOfLink, worst } from "./verdict.js";
 
 /** @typedef {import("./verdict.js").Remark} Remark */
 /** @typedef {import("./verdict.js").Finding} Finding */
@@ -83,7 +83,7 @@ function takeoverList(takeovers, nodes) {
   const latest = takeovers.toSorted((one, other) => other.time_ms - one.time_ms).slice(0, MOST_TAKEOVERS);
   const rows = latest.map((one) => {
     const kind = one.was_handed_over ? state("fine", "handover") : state("warning", "failover");
-    return [time(one.time_ms), kind, one.table, element("code", "", one.shard), address(one.from), address(one.to)];
+    return [element("time", "", time(one.time_ms)), kind, one.table, element("code", "", one.shard), address(one.from), address(one.to)];
   });
   return table(["When", "Kind", "Table", "Shard", "From", "To"], rows, "The nodes that are running have seen none.");
 }
@@ -94,6 +94,7 @@ export function showCluster({ cluster, version, sizes, takeovers }, findings) {
   const parts = {
     map: map(cluster, findings),
     shards: [shardList(cluster.shards, sizes)],
+    advice: [advice(findings).length ? list(advice(findings)) : element("span", "faint", "There is none.")],
     feeds: [feedList(cluster.feeds)],
     takeovers: [takeoverList(takeovers, cluster.nodes)],
   };

@@ -19,7 +19,7 @@ function lines({ key, cells, has_more }) {
   const line = (/** @type {any} */ cell, /** @type {number} */ at) => {
     const rest = element("span", "faint", cell.more_bytes ? ` and ${counted(cell.more_bytes, "more byte")}` : "");
     const value = element("span", "", element("code", "", cell.value), rest);
-    return [element("code", "", at ? "" : key), element("code", "", cell.column), value, time(cell.timestamp)];
+    return [element("code", "", at ? "" : key), element("code", "", cell.column), value, element("time", "", time(cell.timestamp))];
   };
   return [...cells.map(line), ...(has_more ? [["", element("span", "faint", "and more columns"), "", ""]] : [])];
 }

@@ -8,6 +8,12 @@ import { byId, counted, element, list } from "./dom.js";
 
 const MOST_SHOWN = 12;
 const MOST_LAG_SECONDS = 60;
+/** @type {Record<string, string>} */
+const DANGERS = {
+  exposed: "its replicas are not in the sites that its placement asks for",
+  degraded: "its writes are kept in one site only",
+  restoring: "some of its writes are still in one site only",
+};
 
 /** @type {(node: any) => boolean} */
 export const isUp = (node) => ["live", "leaving"].includes(node.state);
@@ -39,7 +45,7 @@ function* problems(cluster, findings) {
       if (replica.fault) yield ["fault", `${replica.node}: ${replica.fault}`];
       else if (replica.is_assigned && !isWell(replica)) yield ["warning", `Table ${table} lacks a replica on ${replica.node}`];
     }
-    if (["exposed", "degraded", "restoring"].includes(protection)) yield ["warning", `Table ${table} is ${protection}`];
+    if (protection in DANGERS) yield ["warning", `Table ${table} is ${protection}: ${DANGERS[protection]}`];
     if (set_aside) yield ["warning", `Table ${table} has set writes aside; see: seiwal log rejects ${table}`];
   }
   const cause = (/** @type {any} */ one) => (one.fault ? `: ${one.fault}` : "");
@@ -51,11 +57,17 @@ function* problems(cluster, findings) {
     const lag = `${(feed.ms_behind / 1000).toFixed(0)} s behind, with ${counted(feed.set_aside, "row")} set aside`;
     yield [levelOfFeed(feed), `Feed ${feed.name} is ${feed.state}, ${lag}${cause(feed)}`];
   }
-  // The nodes are known better from the status, and the loss of a site has its place on the map.
-  for (const { subject, level, text } of findings) {
-    if (subject !== "Nodes" && !subject.startsWith("Losing")) yield [level, `${subject}: ${text}`];
-  }
+  for (const { level, text } of advice(findings)) if (level === "fault") yield [level, text];
 }
+
+/**
+ * The nodes are known better from the status, and the loss of a site has its place on the map.
+ * @type {(findings: Finding[]) => Remark[]}
+ */
+export const advice = (findings) =>
+  findings
+    .filter(({ subject, level }) => level !== "fine" && subject !== "Nodes" && !subject.startsWith("Losing"))
+    .map(({ subject, level, text }) => ({ level, text: `${subject}: ${text}` }));
 
 /** @type {(level: Level, title: string, remarks: Remark[]) => void} */
 export function say(level, title, remarks) {

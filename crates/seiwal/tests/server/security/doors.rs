@@ -80,7 +80,8 @@ fn rpc_door(realm: &Realm, node: &Seiwal, region: &pb::RegionRef) {
     assert_denied(realm.client("", address), &["credentials are needed"]);
     assert_denied(realm.client("stranger", address), &["'stranger' is not in the access file"]);
     assert_names(failure_of(&mut node.command("status")), &["takes only TLS"]);
-    let forged = TlsFiles { ca: Some(realm.authority.ca()), ..Realm::new().files("root") };
+    let elsewhere = Realm::new();
+    let forged = TlsFiles { ca: Some(realm.authority.ca()), ..elsewhere.files("root") };
     let builder = |files| Client::builder().tls(files).unwrap().cluster(&address.to_string());
     assert!(block_on(builder(&forged).connect()).is_err());
     assert_denied(block_on(builder(&realm.files("writer")).acting_for("root").connect()), &["'writer' has no admin"]);

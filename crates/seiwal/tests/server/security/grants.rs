@@ -60,5 +60,6 @@ fn an_admin_grant_ends_at_its_namespace() {
         assert_names(failure_of(&mut realm.command("tenant", &rig.node, line)), &["'tenant' has no"]);
     }
     assert_names(run(&mut realm.command("watcher", &rig.node, "status")).unwrap(), &["shop:own"]);
+    run(&mut realm.command("tenant", &rig.node, "snapshot create second --table=shop:own")).unwrap();
     assert_eq!(read(&root).unwrap(), "hidden");
 }
