@@ -10,7 +10,7 @@ use seiwal_model::{ChangesCall, Schema, SteerFeedCall, TableName};
 use seiwal_wire::region::meta_order;
 use seiwal_wire::{Class, Exception, pb};
 
-use crate::{Request, Service};
+use crate::{LISTINGS, Request, Service};
 
 type Need = (Right, Scope);
 
@@ -49,7 +49,7 @@ pub(crate) fn needs(request: &Request) -> Result<Vec<Need>, Exception> {
         }
         (Service::Client, _) => return Err(request.unknown()),
 
-        (Service::Master, method) if LISTINGS.iter().any(|listing| listing.as_bytes() == method) => Vec::new(),
+        (Service::Master, method) if LISTINGS.iter().chain(&HARMLESS).any(|one| one.as_bytes() == method) => Vec::new(),
         (Service::Master, b"CreateTable") => {
             let schema = Schema::from(pb::TableSchema::decode(payload.decode::<pb::BinaryChange>()?.subject)?);
             // With the node's credentials it could read any topic, other tables' logs too.
@@ -99,23 +99,12 @@ pub(crate) fn needs(request: &Request) -> Result<Vec<Need>, Exception> {
     })
 }
 
-/// What any user may ask the master.
-const LISTINGS: [&str; 19] = [
+/// What else any user may ask the master.
+const HARMLESS: [&str; 8] = [
     "IsMasterRunning",
     "IsProcedureDone",
     "getProcedureResult",
     "getSecurityCapabilities",
-    "GetTableNames",
-    "GetTableDescriptors",
-    "ListTableNamesByNamespace",
-    "ListTableDescriptorsByNamespace",
-    "ListTableNamesByState",
-    "ListTableDescriptorsByState",
-    "GetTableState",
-    "GetSchemaAlterStatus",
-    "ListNamespaces",
-    "ListNamespaceDescriptors",
-    "GetNamespaceDescriptor",
     "IsBalancerEnabled",
     "IsSplitOrMergeEnabled",
     "IsMasterInMaintenanceMode",

@@ -30,6 +30,21 @@ pub use self::scanners::{Scanners, Subject};
 
 pub type Reply = Result<Payload, Exception>;
 
+/// The master's methods that describe tables and namespaces.
+pub const LISTINGS: [&str; 11] = [
+    "GetTableNames",
+    "GetTableDescriptors",
+    "ListTableNamesByNamespace",
+    "ListTableDescriptorsByNamespace",
+    "ListTableNamesByState",
+    "ListTableDescriptorsByState",
+    "GetTableState",
+    "GetSchemaAlterStatus",
+    "ListNamespaces",
+    "ListNamespaceDescriptors",
+    "GetNamespaceDescriptor",
+];
+
 /// A process that serves the doors.
 pub trait Host: Send + Sync + 'static {
     /// Whether it offers Seiwal's own service and attributes.

@@ -1,6 +1,6 @@
 //! MasterService. A change goes to every cluster, and a question to the first that answers.
 
-use seiwal_door::{Reply, Request};
+use seiwal_door::{LISTINGS, Reply, Request};
 use seiwal_model::printable;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::procedure::FINISHED;
@@ -24,21 +24,6 @@ const CHANGES: [&str; 13] = [
     "FlushTable",
 ];
 
-const QUESTIONS: [&str; 12] = [
-    "GetTableNames",
-    "GetTableDescriptors",
-    "ListTableNamesByNamespace",
-    "ListTableDescriptorsByNamespace",
-    "ListTableNamesByState",
-    "ListTableDescriptorsByState",
-    "GetTableState",
-    "GetSchemaAlterStatus",
-    "ListNamespaces",
-    "ListNamespaceDescriptors",
-    "GetNamespaceDescriptor",
-    "GetClusterStatus",
-];
-
 /// Calls about regions and servers make sense only to the cluster that has them.
 pub(crate) fn not_here(request: &Request) -> Exception {
     if request.method.starts_with(b"Exec") && request.method.ends_with(b"Service") {
@@ -55,7 +40,7 @@ impl Gateway {
         let (admin, call) = (self.client_for(request).admin(), request.payload.clone());
         let among =
             |methods: &[&'static str]| methods.iter().copied().find(|method| method.as_bytes() == request.method);
-        let answer = match (&request.method[..], among(&CHANGES), among(&QUESTIONS)) {
+        let answer = match (&request.method[..], among(&CHANGES), among(&LISTINGS).or(among(&["GetClusterStatus"]))) {
             (b"IsMasterRunning", ..) => Ok(Payload::of(&pb::Scalar { value: 1 })),
             // A change has been made when its call returns.
             (b"getProcedureResult", ..) => Ok(Payload::of(&pb::State { value: FINISHED })),

@@ -100,6 +100,30 @@ fn times_are_read_in_their_unit_and_deletes_by_their_mark() {
     assert!(map(&mapping(&of("")).unwrap(), None).contains("its row must come from $key"));
 }
 
+/// The event is as the `avro` package for Python writes it.
+#[test]
+fn every_avro_type_is_read() {
+    let schema = r#"{"type": "record", "name": "Outer", "namespace": "a.b", "fields": [{"name": "all", "type":
+        {"type": "record", "name": "All", "fields": [
+            {"name": "is", "type": "boolean"}, {"name": "i", "type": "int"}, {"name": "l", "type": {"type": "long"}},
+            {"name": "f", "type": "float"}, {"name": "d", "type": "double"}, {"name": "s", "type": "string"},
+            {"name": "e", "type": {"type": "enum", "name": "c.Suit", "symbols": ["X", "Y"]}},
+            {"name": "x", "type": {"type": "fixed", "name": "Two", "size": 2}},
+            {"name": "m", "type": {"type": "map", "values": ["null", "c.Suit", "Two"]}},
+            {"name": "a", "type": {"type": "array", "items": "a.b.Two"}},
+            {"name": "n", "type": {"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 3}}]}}]}"#;
+    let mapping =
+        mapping(&format!(r#""avro": {schema}, "row": "{{$offset}}", "columns": {{"f:all": "all"}}"#)).unwrap();
+    let event = b"\x01\x81\x01\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00\x00\xc0\x3f\x9a\x99\x99\x99\x99\x99\
+        \xb9\xbf\x04\x68\x69\x02\x61\x62\x04\x02\x6b\x02\x00\x02\x7a\x00\x00\x04\x63\x64\x65\x66\x00\
+        \x02\xce";
+    let expected = concat!(
+        r#"30@1000 all={"is":true,"i":-65,"l":-9223372036854775808,"f":1.5,"d":-0.1,"s":"hi","e":"Y","x":"ab","#,
+        r#""m":{"k":"X","z":null},"a":["cd","ef"],"n":"-0.050"}"#
+    );
+    assert_eq!(map(&mapping, Some(event)).replace('\\', ""), expected);
+}
+
 #[test]
 fn avro_is_read_whole_and_within_bounds() {
     let schema = r#"{"type": "record", "name": "R", "fields": [
