@@ -13,6 +13,7 @@ const STAGES: u64 = 10;
 const INCREMENTS: u64 = 10_000;
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn ten_thousand_increments_count_once_each() {
     let mut kafka = Kafka::start(3).unwrap();
     let mut rig = Rig::start(Backend::Kafka(kafka.bootstrap()));

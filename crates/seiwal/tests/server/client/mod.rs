@@ -29,6 +29,7 @@ fn on_seiwal() {
 }
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn on_hbase() {
     let hbase = HBase::start(HBaseOptions::default()).unwrap();
     let (address, rig) = (hbase.rpc_address().to_string(), Rig::start(Backend::Embedded));

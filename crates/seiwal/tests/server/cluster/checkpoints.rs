@@ -17,6 +17,7 @@ fn a_cluster_that_loses_every_disk_comes_back_from_a_directory() {
 }
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn a_cluster_that_loses_every_disk_comes_back_from_s3() {
     let s3 = S3::start().unwrap();
     comes_back(&format!("{}/prefix", s3.url()), s3.variables());

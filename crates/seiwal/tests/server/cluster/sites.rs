@@ -88,6 +88,7 @@ fn on_kafka() {
 }
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn on_pulsar() {
     let sites = Sites::start(Broker::Pulsar);
     tables_go_where_they_ask(&sites);

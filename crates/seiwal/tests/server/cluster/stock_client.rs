@@ -10,6 +10,7 @@ use crate::support::requests::{key, value};
 use crate::support::{Load, block_on, eventually, java};
 
 #[test]
+#[ignore = "takes minutes; `cargo xtask long` runs it"]
 fn the_suite_passes() {
     run_suite("zookeeper", &Cluster::start(3, &[]).quorum());
 }
