@@ -226,9 +226,9 @@ async fn send_to(
 ) -> Vec<(usize, Answer)> {
     let given =
         jobs.iter().find_map(|job| if let Action::Write(write) = &job.action { write.nonce_group } else { None });
-    let (encoded, nonce_group) =
-        (groups.iter().map(|group| encode(server, jobs, group)).collect(), given.or(Some(part.cluster.nonce_group)));
-    let call = Payload::of(&pb::MultiCall { groups: encoded, nonce_group, condition: None });
+    let (mut block, nonce_group) = (Vec::new(), given.or(Some(part.cluster.nonce_group)));
+    let encoded = groups.iter().map(|group| encode(server, jobs, group, &mut block)).collect();
+    let call = Payload::new(&pb::MultiCall { groups: encoded, nonce_group, condition: None }, block);
     let reply = server.call(CLIENT_SERVICE, "Multi", call, limit).await;
     let garbled = |error: Exception| Failure::Unanswered(format!("the reply cannot be read: {}", error.text));
     reply.and_then(|reply| decode(groups, reply).map_err(garbled)).unwrap_or_else(|failure| {
@@ -236,10 +236,10 @@ async fn send_to(
     })
 }
 
-fn encode(server: &Server, jobs: &[Job], group: &Group<'_>) -> multi_call::Group {
+fn encode(server: &Server, jobs: &[Job], group: &Group<'_>, block: &mut Vec<u8>) -> multi_call::Group {
     let replica = group.location.replicas.iter().find(|replica| replica.server.address == server.address);
-    let mut encoded =
-        multi_call::Group { region: replica.expect("it is in the team").name.clone(), ..Default::default() };
+    let (region, actions) = (replica.expect("it is in the team").name.clone(), Vec::with_capacity(group.jobs.len()));
+    let mut encoded = multi_call::Group { region, actions, ..Default::default() };
     let mut add = |mutation, get| {
         encoded.actions.push(multi_call::Action { index: Some(encoded.actions.len() as u32), mutation, get });
     };
@@ -247,7 +247,7 @@ fn encode(server: &Server, jobs: &[Job], group: &Group<'_>) -> multi_call::Group
         match &jobs[job].action {
             Action::Get(get) => add(None, Some(get.clone())),
             Action::Write(write) => {
-                write.parts.iter().for_each(|part| add(Some(part.clone()), None));
+                write.parts.iter().for_each(|part| add(Some(part.for_call(block)), None));
                 (encoded.atomic, encoded.condition) = (Some(write.parts.len() > 1), write.conditions.first().cloned());
             }
         }

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 use seiwal_model::edit::Kind;
+use seiwal_model::limits::{FAMILY_NAME_BYTES, ROW_KEY_BYTES};
 use seiwal_model::row::Cell;
 use seiwal_model::{Condition, Edit, Mutation, Nonce, Schema, Source, Step, printable};
 
@@ -117,6 +118,27 @@ pub fn inline(part: &mut pb::Mutation, block: &mut Bytes) -> Result<(), Exceptio
 }
 
 impl pb::Mutation {
+    /// A copy to send. A put's cells go in the call's block, which costs both sides far less than messages do. Any that
+    /// would not fit a block's lengths stay, for the server to refuse.
+    pub fn for_call(&self, block: &mut Vec<u8>) -> Self {
+        let fits = |family: &pb::mutation::Family| family.name.len() <= FAMILY_NAME_BYTES && !family.values.is_empty();
+        let is_sound = self.row().len() <= ROW_KEY_BYTES && !self.families.is_empty() && self.families.iter().all(fits);
+        if self.kind() != pb::mutation::Kind::Put || !is_sound {
+            return self.clone();
+        }
+        let mut count = 0;
+        for family in &self.families {
+            for value in &family.values {
+                let timestamp = value.timestamp.or(self.timestamp).map_or(LATEST, |timestamp| timestamp as i64);
+                let (row, family, qualifier, value) = (self.row(), &family.name[..], value.qualifier(), value.value());
+                cells::write(block, Cell { row, family, qualifier, timestamp, kind: Kind::Put, value });
+                count += 1;
+            }
+        }
+        let (row, attributes) = (self.row.clone(), self.attributes.clone());
+        Self { row, attributes, families: Vec::new(), cells_in_block: Some(count), ..*self }
+    }
+
     pub fn accumulates(&self) -> bool {
         matches!(self.kind(), pb::mutation::Kind::Increment | pb::mutation::Kind::Append)
     }

@@ -291,6 +291,7 @@ impl Applier {
         let arena = bumpalo::Bump::new();
         let mut draft = Draft::new(&self.store.db, &layout, &arena, &staged.state, clock_ms);
         draft.is_fenced = true;
+        draft.expect_rows(batch.mutations.len());
         let mut applied = Vec::with_capacity(batch.mutations.len());
         for mutation in &batch.mutations {
             let is_repeat = !self.writers.admit(&mut staged.writers, mutation.writer, mutation.sequence);

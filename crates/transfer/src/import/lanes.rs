@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use super::batch::{Batch, Place};
 use crate::progress::counted;
 
-const LANES: usize = 4;
+const LANES: usize = 8;
 
 type Failure = (Place, Error);
 

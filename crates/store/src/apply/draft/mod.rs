@@ -91,6 +91,10 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub(super) fn expect_rows(&mut self, count: usize) {
+        self.rows.reserve(count);
+    }
+
     /// `is_repeat` says that its writer and sequence number have been seen before.
     pub(super) fn apply(&mut self, mutation: &'a Mutation, is_repeat: bool) -> Result<Outcome, Error> {
         let is_named = mutation.nonce.is_some() || mutation.source.is_some();
