@@ -137,7 +137,7 @@ pub(crate) async fn cancelled_reads_lose_nothing(log: &dyn Log) {
         assert!(poll_once(reader.next()).await.is_pending());
         let entry = append(&partition, record(seed, 30)).await;
         let read = match poll_once(reader.next()).await {
-            Poll::Ready(read) => read,
+            Poll::Ready(read) => read.map(|entry| seiwal_log::Entry { time_ms: None, ..entry }),
             Poll::Pending => next(&mut reader).await,
         };
         assert_eq!(read.unwrap(), entry);

@@ -41,7 +41,7 @@ async fn brokers_that_do_not_answer_are_named() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
     assert_fails!(KafkaLog::connect(&address, &Default::default()).await, Error::Unavailable(_), &address);
-    for bad in ["", "127.0.0.1", "127.0.0.1:", ":1", "127.0.0.1:65536", "127.0.0.1:1,", "kafka://127.0.0.1:1"] {
+    for bad in ["", "127.0.0.1", "127.0.0.1:", ":1", "127.0.0.1:65536", "127.0.0.1:1,", "127.0.0.1:1/x"] {
         assert_fails!(KafkaLog::connect(bad, &Default::default()).await, Error::Invalid(_), bad);
     }
 }

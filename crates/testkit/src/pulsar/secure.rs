@@ -2,18 +2,26 @@
 
 use std::fs;
 use std::net::SocketAddrV4;
+use std::process::Command;
 
 use anyhow::Result;
 
 use super::{Place, Pulsar};
-use crate::{Authority, run};
+use crate::run;
 
 /// Returns the settings that make a broker use them, and serve TLS on these two ports.
 pub(super) fn prepare(pulsar: &Pulsar, [binary, admin]: [SocketAddrV4; 2]) -> Result<String> {
     let dir = pulsar.dir();
-    let authority = Authority::new()?;
-    fs::copy(authority.ca(), dir.join("ca.pem"))?;
-    fs::copy(authority.issue("broker", *binary.ip())?, dir.join("broker.pem"))?;
+    let certify = |words: &str| {
+        let common = "req -x509 -newkey rsa:2048 -nodes -days 2".split(' ');
+        run(Command::new("openssl").current_dir(dir).args(common).args(words.split_whitespace()))
+    };
+    certify("-subj /CN=authority -keyout ca.key -out ca.pem")?;
+    certify(&format!(
+        "-subj /CN=broker -keyout broker.key -out broker.pem -CA ca.pem -CAkey ca.key \
+         -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}",
+        binary.ip()
+    ))?;
 
     fs::write(dir.join("secret"), std::iter::repeat_with(|| fastrand::u8(..)).take(32).collect::<Vec<_>>())?;
     let (place, dir) = (Place { site: "", address: *binary.ip(), host: None }, dir.display());
@@ -28,7 +36,7 @@ pub(super) fn prepare(pulsar: &Pulsar, [binary, admin]: [SocketAddrV4; 2]) -> Re
 brokerServicePortTls={}
 webServicePortTls={}
 tlsCertificateFilePath={dir}/broker.pem
-tlsKeyFilePath={dir}/broker.pem
+tlsKeyFilePath={dir}/broker.key
 tlsTrustCertsFilePath={dir}/ca.pem
 brokerClientTrustCertsFilePath={dir}/ca.pem
 authenticationEnabled=true
