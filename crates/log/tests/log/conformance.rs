@@ -182,7 +182,8 @@ pub(crate) async fn a_recreated_partition_is_another_one(log: &dyn Log) {
     let last = fill(&old, 3, 10).await[2].position;
     let mut waiting = old.read(Some(Position(last.0 + 1))).await.unwrap();
     log.delete("reborn").await.unwrap();
-    assert_fails!(next(&mut waiting).await, Error::Missing(_), "reborn");
+    // Pulsar deletes a topic's subscriptions first, and the reader may have looked in between.
+    assert_fails!(next(&mut waiting).await, Error::Missing(_) | Error::Unsafe(_), "reborn");
     assert_fails!(log.open("reborn").await, Error::Missing(_));
     assert_fails!(old.audit().await, Error::Missing(_));
 
