@@ -76,7 +76,7 @@ impl Status {
 }
 
 impl Fleet {
-    /// `options` must name a log that the nodes can share.
+    /// For several nodes, `options` must name a log that the nodes can share.
     pub fn start(binary: impl Into<PathBuf>, nodes: usize, options: SeiwalOptions) -> Result<Self> {
         let mut fleet = Self { nodes: Vec::new(), binary: binary.into(), options };
         (0..nodes).try_for_each(|_| fleet.add(&[]))?;

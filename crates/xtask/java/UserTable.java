@@ -11,7 +11,7 @@ import org.apache.hadoop.hbase.client.TableDescriptorBuilder;
 import org.apache.hadoop.hbase.filter.KeyOnlyFilter;
 import org.apache.hadoop.hbase.util.Bytes;
 
-/** The table that YCSB works on. Usage: {@code UserTable QUORUM create|flush|check ROWS}. */
+/** The table that YCSB works on. Usage: {@code UserTable QUORUM create REPLICAS|flush|check ROWS}. */
 public class UserTable {
     static final TableName NAME = TableName.valueOf("usertable");
     static final byte[] FAMILY = Bytes.toBytes("f");
@@ -34,7 +34,7 @@ public class UserTable {
     }
 
     /** Makes the table afresh, in eight regions. */
-    private static void create(Admin admin) throws IOException {
+    private static void create(Admin admin, int replicas) throws IOException {
         if (admin.tableExists(NAME)) {
             admin.disableTable(NAME);
             admin.deleteTable(NAME);
@@ -42,7 +42,8 @@ public class UserTable {
         var splits = new byte[7][];
         for (int i = 0; i < splits.length; i++) splits[i] = Bytes.toBytes("user" + (i + 2));
         var family = ColumnFamilyDescriptorBuilder.of(FAMILY);
-        admin.createTable(TableDescriptorBuilder.newBuilder(NAME).setColumnFamily(family).build(), splits);
+        var table = TableDescriptorBuilder.newBuilder(NAME).setColumnFamily(family).setRegionReplication(replicas);
+        admin.createTable(table.build(), splits);
     }
 
     /** Fails unless the table holds that many rows, each of them whole. */
@@ -61,7 +62,7 @@ public class UserTable {
     public static void main(String[] args) throws IOException {
         try (var connection = connect(args[0]); var admin = connection.getAdmin()) {
             switch (args[1]) {
-                case "create" -> create(admin);
+                case "create" -> create(admin, Integer.parseInt(args[2]));
                 case "flush" -> admin.flush(NAME);
                 case "check" -> check(connection, Long.parseLong(args[2]));
                 default -> throw new IllegalArgumentException("unknown action " + args[1]);

@@ -17,7 +17,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Measure Seiwal and HBase with YCSB, through the stock Java client
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     /// Put a simulated cluster through faults, and check what its clients saw
     Sim(trials::Args),
     /// Put three simulated, linked clusters through faults, and check that they converge
@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     let task = Task::parse();
     interrupt::catch()?;
     match task {
-        Task::Bench(args) => bench::run(args),
+        Task::Bench(args) => bench::run(*args),
         Task::Sim(args) => trials::run("sim", args),
         Task::Converge(args) => trials::run("converge", args),
         Task::Linearizability(args) => trials::run("linearizability", args),

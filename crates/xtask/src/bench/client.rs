@@ -33,7 +33,7 @@ pub(crate) async fn measure(args: &Args, binary: &Path) -> Result<()> {
         "| System | Value, bytes | Load | Puts | Gets | Scan | Shell puts | Shell scan |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     );
     for (system, has_gateway) in [(System::Kafka, false), (System::Kafka, true), (System::Hbase, false)] {
-        let running = block_in_place(|| system.start(binary, &[]))?;
+        let running = block_in_place(|| system.start(binary, &Default::default()))?;
         let gateway =
             block_in_place(|| has_gateway.then(|| Seiwal::gateway(binary, &[running.rpc_address()], &[])).transpose())?;
         let address =

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::measure::{self, Series};
-use super::system::System;
+use super::system::{Setup, System};
 use super::ycsb::{Workload, Ycsb};
 use super::{Size, table};
 use crate::interrupt;
@@ -25,9 +25,8 @@ pub(super) struct Args {
     /// Measured runs of each workload, after one to warm up
     #[arg(long, default_value = "3")]
     runs: NonZeroU32,
-    /// An extra setting for HBase, to measure it tuned; may be repeated
-    #[arg(long = "hbase-setting", value_name = "KEY=VALUE")]
-    hbase_settings: Vec<String>,
+    #[command(flatten)]
+    setup: Setup,
 }
 
 pub(super) fn measure(mut args: Args, binary: &Path) -> Result<()> {
@@ -64,10 +63,10 @@ pub(super) fn measure(mut args: Args, binary: &Path) -> Result<()> {
 /// Starts `system` once and adds a series to `results` for each workload that it completes.
 fn measure_system(system: System, args: &Args, binary: &Path, ycsb: &Ycsb, results: &mut Vec<Series>) -> Result<()> {
     eprintln!("{system}: starting");
-    let running = system.start(binary, &args.hbase_settings)?;
+    let running = system.start(binary, &args.setup)?;
     let run = |workload, label: &str| {
         ensure!(!interrupt::requested(), "interrupted");
-        let sample = measure::sample(ycsb, workload, &running)
+        let sample = measure::sample(ycsb, workload, system, &running)
             .inspect_err(|_| running.print_log())
             .with_context(|| format!("workload {workload}, {label}"))?;
         eprintln!("{system}: {workload}, {label}: {sample}");

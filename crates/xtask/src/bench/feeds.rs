@@ -59,8 +59,10 @@ fn start(sink: Sink, binary: &Path) -> Result<(Box<dyn Any>, String)> {
             keep(format!("--sink={} --to={}", super::value_name(&sink), dir.path().display()), Box::new(dir))
         }
         Sink::Hbase | Sink::HbaseSkipWal => {
-            let (hbase, flag) =
-                (System::Hbase.start(binary, &[])?, if let Sink::Hbase = sink { "" } else { " --skip-wal" });
+            let (hbase, flag) = (
+                System::Hbase.start(binary, &Default::default())?,
+                if let Sink::Hbase = sink { "" } else { " --skip-wal" },
+            );
             keep(format!("--sink=hbase --to={}{flag}", hbase.rpc_address()), Box::new(hbase))
         }
         Sink::Kafka => {

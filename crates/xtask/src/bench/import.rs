@@ -70,7 +70,7 @@ fn generate(count: u64) -> Result<NamedTempFile> {
 
 /// Loads a fresh server, and checks what it then holds.
 fn import(system: System, binary: &Path, file: &Path, rows: u64) -> Result<Run> {
-    let (running, runtime) = (system.start(binary, &[])?, Runtime::new()?);
+    let (running, runtime) = (system.start(binary, &Default::default())?, Runtime::new()?);
     let client = runtime.block_on(Client::connect(&running.rpc_address()))?;
     runtime.block_on(client.admin().create_table(rows::schema()))?;
     let run = if system.baseline().is_some() {

@@ -42,13 +42,14 @@ impl fmt::Display for Sample {
 }
 
 /// Runs `workload` once. A load pays for its flush, but not for making the table or for checking it afterwards.
-pub(super) fn sample(ycsb: &Ycsb, workload: Workload, running: &Running) -> Result<Sample> {
+pub(super) fn sample(ycsb: &Ycsb, workload: Workload, system: System, running: &Running) -> Result<Sample> {
     let (quorum, pids, load) = (running.quorum(), running.pids(), workload == Workload::Load);
     let usages =
         || -> Result<Vec<_>> { pids.iter().map(|(name, pid)| Usage::of(*pid).context(name.clone())).collect() };
 
     if load {
-        ycsb.create_table(&quorum)?;
+        // Seiwal has its replicas whatever the table says.
+        ycsb.create_table(&quorum, if system == System::HbaseReplicas { 2 } else { 1 })?;
     }
     let before = usages()?;
     let report = ycsb.run(&quorum, workload)?;

@@ -11,7 +11,9 @@ mod latency;
 mod linked;
 mod measure;
 mod rows;
+mod shapes;
 mod spread;
+mod start;
 mod system;
 mod table;
 mod topic;
@@ -66,6 +68,10 @@ enum Other {
     Feeds(feeds::Args),
     /// The time and memory of `seiwal import`, beside HBase's ImportTsv
     Import(import::Args),
+    /// Scans, the tail, and data of unusual shapes, beside HBase
+    Shapes(shapes::Args),
+    /// The time from a node's start to its first answer
+    Start(start::Args),
 }
 
 /// The size of one run.
@@ -87,8 +93,9 @@ struct Size {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let target = cargo::target_dir()?;
-    let needs_no_build =
-        args.binary.is_some() && matches!(args.other, Some(Other::Doors(_) | Other::Feeds(_) | Other::Import(_)));
+    use Other::{Doors, Feeds, Import, Shapes, Start};
+    let needs_no_build = args.binary.is_some()
+        && matches!(args.other, None | Some(Doors(_) | Feeds(_) | Import(_) | Shapes(_) | Start(_)));
     if cfg!(debug_assertions) && !needs_no_build {
         // Some of the clients run in this program.
         cargo::build(&["--release", "--package=seiwal", "--package=xtask"])?;
@@ -113,6 +120,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
         Some(Other::Doors(args)) => doors::measure(args, &binary),
         Some(Other::Feeds(args)) => Runtime::new()?.block_on(feeds::measure(args, &binary)),
         Some(Other::Import(args)) => import::measure(args, &binary),
+        Some(Other::Shapes(args)) => shapes::measure(args, &binary),
+        Some(Other::Start(args)) => start::measure(args, &binary),
         Some(Other::Client(args)) => Runtime::new()?.block_on(client::measure(args, &binary)),
     }
 }

@@ -16,7 +16,7 @@ use seiwal_testkit::{Kafka, Usage};
 use tokio::task::block_in_place;
 
 use super::rows::{self, TABLE};
-use super::system::{Running, System, start_brokers};
+use super::system::{Log, Running, System, start_brokers};
 
 const TOPIC: &str = "events";
 const PARTITIONS: u32 = 4;
@@ -42,10 +42,10 @@ pub(crate) async fn measure(args: &Args, binary: &Path) -> Result<()> {
 
 /// Returns the bytes written for each byte of the events' fields.
 async fn run(system: System, events: u64, binary: &Path) -> Result<f64> {
-    let running = block_in_place(|| system.start(binary, &[]))?;
-    let own_broker = block_in_place(|| (system == System::Hbase).then(|| start_brokers(1)).transpose())?;
-    let kafka = if let Running::Seiwal(_, kafka) = &running { kafka } else { &own_broker }
-        .as_ref()
+    let running = block_in_place(|| system.start(binary, &Default::default()))?;
+    let own_broker =
+        block_in_place(|| (system == System::Hbase).then(|| start_brokers(1, &Default::default())).transpose())?;
+    let kafka = if let Running::Seiwal(_, Log::Kafka(kafka)) = &running { Some(kafka) } else { own_broker.as_ref() }
         .context("there is a broker")?;
     let brokers: Vec<_> = kafka.pids().into_iter().map(|(_, pid)| pid).collect();
     let stores: Vec<_> = running.pids().into_iter().map(|(_, pid)| pid).filter(|pid| !brokers.contains(pid)).collect();

@@ -62,8 +62,8 @@ impl Ycsb {
     }
 
     /// Replaces the table with an empty one.
-    pub(super) fn create_table(&self, quorum: &str) -> Result<()> {
-        self.administer(&[quorum, "create"]).context("cannot create the table")
+    pub(super) fn create_table(&self, quorum: &str, replicas: u32) -> Result<()> {
+        self.administer(&[quorum, "create", &replicas.to_string()]).context("cannot create the table")
     }
 
     pub(super) fn flush_table(&self, quorum: &str) -> Result<()> {

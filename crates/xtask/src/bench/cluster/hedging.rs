@@ -27,7 +27,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn measure(args: &Args, binary: &Path) -> Result<()> {
-    let kafka = block_in_place(|| start_brokers(1))?;
+    let kafka = block_in_place(|| start_brokers(1, &Default::default()))?;
     println!("Milliseconds, as median (range).\n");
     println!(
         "| Frozen | Client | Reads, frozen | Healthy p99 | Frozen p99 | Ratio | Longest, frozen |\n|---|---|--:|--:|--:|--:|--:|"

@@ -28,7 +28,7 @@ impl Cluster {
 
     /// That many nodes, and as many brokers.
     fn of(machines: usize, binary: &Path, args: &[&str]) -> Result<Self> {
-        let (kafka, checkpoints) = (start_brokers(machines)?, TempDir::new()?);
+        let (kafka, checkpoints) = (start_brokers(machines, &Default::default())?, TempDir::new()?);
         let store = format!("--checkpoints=file://{}", checkpoints.path().display());
         let args = args.iter().map(|&arg| arg.to_owned()).chain([store]).collect();
         let fleet =

@@ -33,7 +33,7 @@ fn run(args: &Args, Cluster { fleet, .. }: &Cluster) -> Result<()> {
         fleet.iter().map(|node| node.log().lines().filter(is_wanted).count()).sum::<usize>()
     };
     let alarms = || [logged(&["is silent", "is gone"]), logged(&["this node is the owner"])];
-    ycsb.create_table(&quorum)?;
+    ycsb.create_table(&quorum, 1)?;
     fleet.await_rest()?;
     let (before, start) = (alarms(), Instant::now());
 

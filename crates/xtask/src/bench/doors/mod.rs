@@ -74,7 +74,7 @@ pub(super) fn measure(args: &Args, binary: &Path) -> Result<()> {
 
 fn measure_system(system: System, args: &Args, binary: &Path, java: &JavaClient, all: &mut Vec<Figure>) -> Result<()> {
     eprintln!("{system}: starting");
-    let running = system.start(binary, &[])?;
+    let running = system.start(binary, &Default::default())?;
     for &door in &args.doors {
         let measure_door = || {
             let (mut trial, mut figures) = (Trial::start(&running, door, java, args)?, Vec::new());

@@ -30,9 +30,9 @@ impl Trial {
     pub(super) fn start(running: &Running, door: Door, java: &JavaClient, args: &Args) -> Result<Self> {
         let (mut pids, threads) = (running.pids(), args.threads.to_string());
         let (address, gateway) = match (running, door) {
-            (Running::Seiwal(node, _), Door::Thrift1) => (node.thrift_address(), None),
-            (Running::Seiwal(node, _), Door::Thrift2) => (node.thrift2_address(), None),
-            (Running::Seiwal(node, _), _) => (node.rest_address(), None),
+            (Running::Seiwal(fleet, _), Door::Thrift1) => (fleet[0].thrift_address(), None),
+            (Running::Seiwal(fleet, _), Door::Thrift2) => (fleet[0].thrift2_address(), None),
+            (Running::Seiwal(fleet, _), _) => (fleet[0].rest_address(), None),
             (Running::HBase(hbase), _) => {
                 let tools = Tools::new(&hbase.quorum(), Tuning::Stock)?;
                 // Connections past the least number of workers would wait for ever.
