@@ -248,6 +248,7 @@ fn encode(server: &Server, jobs: &[Job], group: &Group<'_>, block: &mut Vec<u8>)
             Action::Get(get) => add(None, Some(get.clone())),
             Action::Write(write) => {
                 write.parts.iter().for_each(|part| add(Some(part.for_call(block)), None));
+                block.extend_from_slice(&write.cells);
                 (encoded.atomic, encoded.condition) = (Some(write.parts.len() > 1), write.conditions.first().cloned());
             }
         }
@@ -258,14 +259,15 @@ fn encode(server: &Server, jobs: &[Job], group: &Group<'_>, block: &mut Vec<u8>)
 fn decode(groups: &[Group<'_>], mut payload: Payload) -> Result<Vec<(usize, Answer)>, Exception> {
     let mut replies = payload.decode::<pb::MultiReply>()?.groups.into_iter();
     let missing = || Exception::invalid("it does not answer every action");
-    let mut answers = Vec::new();
+    let (mut answers, mut token) = (Vec::new(), Token::default());
     for group in groups {
         let multi_reply::Group { actions, exception, processed } = replies.next().ok_or_else(missing)?;
         let mut slots: Vec<Option<Answer>> =
             vec![exception.map(|named| Err(Exception::from(named).into())); group.jobs.len()];
         for multi_reply::Action { index, row, exception } in actions {
             let mut row = row.unwrap_or_default();
-            let (token, exists, stale) = (Token(row.token.take().unwrap_or_default()), row.exists, row.stale);
+            token = row.token.take().map_or(token, Token);
+            let (token, exists, stale) = (token.clone(), row.exists, row.stale);
             let row = Row::read(row, &mut payload.cells)?;
             let outcome = Outcome { is_applied: processed != Some(false), row, token, exists, stale };
             // Of the entries for one write, the first has all its results.

@@ -238,6 +238,8 @@ impl Source {
 #[must_use]
 pub struct Mutation {
     pub(crate) parts: Vec<pb::Mutation>,
+    /// If it is [packed](Self::packed), the cells of its one part.
+    pub(crate) cells: Bytes,
     pub(crate) conditions: Vec<pb::Condition>,
     /// That of the HBase client which chose its nonces, if one did.
     pub(crate) nonce_group: Option<u64>,
@@ -262,7 +264,19 @@ impl Mutation {
     /// For the gateway. There is at least one part, and each has its row.
     #[doc(hidden)]
     pub fn raw(parts: Vec<pb::Mutation>, condition: Option<pb::Condition>, nonce_group: Option<u64>) -> Self {
-        Self { parts, conditions: condition.into_iter().collect(), nonce_group }
+        Self { parts, cells: Bytes::new(), conditions: condition.into_iter().collect(), nonce_group }
+    }
+
+    /// For the import: a put of `count` cells that are already as a call's block has them. No part may be added.
+    #[doc(hidden)]
+    pub fn packed(row: Bytes, count: u32, cells: Bytes) -> Self {
+        let (row, kind) = (Some(row), Some(Kind::Put.into()));
+        let part = pb::Mutation { row, kind, cells_in_block: Some(count), ..Default::default() };
+        Self { cells, ..Self::raw(vec![part], None, None) }
+    }
+
+    pub(crate) fn unpack(&mut self) {
+        seiwal_wire::mutation::inline(&mut self.parts[0], &mut self.cells).expect("the cells are those of its row");
     }
 
     /// Adds another write of the same row. All take effect, or none.
@@ -312,12 +326,11 @@ impl Mutation {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        let is_bare = |part: &pb::Mutation| part.families.is_empty() && part.kind() != Kind::Delete;
         let problem = match () {
             () if self.parts.iter().any(|part| part.row.as_ref() != Some(self.row())) => "also names another row",
             () if self.conditions.len() > 1 => "has more than one condition",
-            () if self.parts.iter().any(|part| part.families.is_empty() && part.kind() != Kind::Delete) => {
-                "has no columns"
-            }
+            () if self.cells.is_empty() && self.parts.iter().any(is_bare) => "has no columns",
             () => return Ok(()),
         };
         Err(Error::invalid(format!("the write to row '{}' {problem}", printable(self.row()))))

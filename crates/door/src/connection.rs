@@ -193,15 +193,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                 found if found == PREAMBLE => break,
                 found if found == frame::REGISTRY_PREAMBLE => {
                     let id = pb::Text { value: host.cluster_id() };
-                    frame::write_reply(&mut self.output, NO_CALL, &Ok(Payload::of(&id)));
+                    self.reply(NO_CALL, &Ok(Payload::of(&id))).await?;
                     return Ok(self.flush().await.map(|()| None)?);
                 }
                 found if found == frame::SECURITY_PREAMBLE => {
-                    frame::write_reply(
-                        &mut self.output,
-                        NO_CALL,
-                        &Err(Class::SecurityNotEnabled.because("no Kerberos")),
-                    );
+                    self.reply(NO_CALL, &Err(Class::SecurityNotEnabled.because("no Kerberos"))).await?;
                     self.flush().await?;
                     continue;
                 }
@@ -264,7 +260,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     async fn reply(&mut self, id: u32, reply: &Reply) -> io::Result<()> {
-        frame::write_reply(&mut self.output, id, reply);
+        let cells = frame::write_reply(&mut self.output, id, reply);
+        if cells.len() > BUFFER_BYTES {
+            self.socket.write_all_buf(&mut Buf::chain(&mut self.output, cells)).await?;
+        } else {
+            self.output.extend_from_slice(cells);
+        }
         if self.output.len() > 8 * BUFFER_BYTES { self.flush().await } else { Ok(()) }
     }
 
@@ -280,7 +281,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// Closing with input unread would reset the connection, and the client might never see the reason.
     async fn refuse(&mut self, id: u32, exception: Exception) -> io::Result<()> {
-        frame::write_reply(&mut self.output, id, &Err(exception));
+        self.reply(id, &Err(exception)).await?;
         self.flush().await?;
         self.socket.shutdown().await?;
         tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await.map(drop)

@@ -67,12 +67,22 @@ pub struct Pager {
     row: Row,
     /// Whether the source has more of that row.
     reading: bool,
+    /// What the page in progress has taken.
+    taken: Taken,
+}
+
+#[derive(Debug, Default)]
+struct Taken {
+    results: usize,
+    rows: usize,
+    bytes: usize,
 }
 
 impl Pager {
     pub fn new(matcher: Matcher, reversed: bool, batch: Option<usize>) -> Result<Self, Error> {
         let batch = batch.filter(|&cells| cells > 0);
-        let pager = Self { matcher, reversed, batch: batch.unwrap_or(usize::MAX), row: Row::default(), reading: false };
+        let (row, taken) = Default::default();
+        let pager = Self { matcher, reversed, batch: batch.unwrap_or(usize::MAX), row, reading: false, taken };
         if batch.is_some() && pager.needs_whole_rows() {
             return Err(Error::BatchWithRowFilter);
         }
@@ -92,11 +102,16 @@ impl Pager {
         self.matcher.filter().is_some_and(|filter| filter.judges_whole_rows())
     }
 
+    /// If the source fails without having moved or offered anything, another call goes on with the same page.
     pub fn page<S: Source>(&mut self, source: &mut S, limits: Limits, sink: &mut impl Sink) -> Result<End, S::Error> {
+        self.fill_page(source, limits, sink).inspect(|_| self.taken = Taken::default())
+    }
+
+    fn fill_page<S: Source>(&mut self, source: &mut S, limits: Limits, sink: &mut impl Sink) -> Result<End, S::Error> {
         let cut_above = if limits.cut_rows && !self.needs_whole_rows() { limits.bytes } else { usize::MAX };
-        let (mut results, mut rows, mut bytes) = (0, 0, 0);
         let mut has_moved = false;
         loop {
+            let Taken { results, rows, bytes } = self.taken;
             let between_rows = self.row.is_empty() && !self.reading;
             if rows >= limits.rows {
                 return Ok(End::RowLimit);
@@ -136,10 +151,10 @@ impl Pager {
             }
             sink.result(&self.row, cells);
             let is_complete = cells == self.row.len();
-            results += 1;
-            rows += usize::from(is_complete);
             // Java puts a row together only if a piece that was cut for its size is the last of its page.
-            bytes = if is_complete || cells == self.batch { bytes + self.row.size_of_first(cells) } else { usize::MAX };
+            let is_cut = !is_complete && cells != self.batch;
+            let bytes = if is_cut { usize::MAX } else { bytes + self.row.size_of_first(cells) };
+            self.taken = Taken { results: results + 1, rows: rows + usize::from(is_complete), bytes };
             self.row.skip(cells);
         }
     }

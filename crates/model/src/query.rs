@@ -165,6 +165,12 @@ impl Matcher {
         self.families[self.current].time
     }
 
+    /// Whether only the newest version of a column can be returned, in the family being read.
+    pub fn wants_only_newest(&self) -> bool {
+        let Query { max_versions, filter, is_raw, .. } = &self.query;
+        *max_versions == 1 && filter.is_none() && !is_raw && self.time().to == TimeRange::ALL.to
+    }
+
     /// Whether no further row can match.
     pub fn is_done(&self) -> bool {
         self.filter().is_some_and(Filter::is_done)

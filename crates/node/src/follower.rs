@@ -26,7 +26,7 @@ pub(crate) trait Machine {
     fn cursor(&self) -> Cursor;
 
     /// Applies the record after the cursor, or fails and stays where it is. With `None` it stays too, and must be
-    /// given the record again after [`prepare`](Self::prepare).
+    /// given the record again after [`prepare`](Self::prepare). If it may block, it does so [`briefly`].
     fn apply(&mut self, entry: &Entry, decoded: Option<&Record>) -> Result<Option<Self::Effect>, Fault>;
 
     /// Fetches what it lacks for that record. Dropping the future loses nothing.
@@ -165,7 +165,7 @@ impl<M: Machine> Follower<M> {
             let appended = appended.map_err(|(AppendError::Rejected(error) | AppendError::Unknown(error))| error)?;
             if self.tail.is_none() && appended.follows.is_some() && appended.follows == self.position() {
                 let entry = Entry { position: appended.position, bytes: bytes.clone(), time_ms: None };
-                if let Some(effect) = briefly(|| self.machine.apply(&entry, Some(record)))? {
+                if let Some(effect) = self.machine.apply(&entry, Some(record))? {
                     return Ok(effect);
                 }
             }

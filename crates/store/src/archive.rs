@@ -71,7 +71,7 @@ impl Column<'_> {
     ) -> Result<bool, Error> {
         let (arena, handle) = (Bump::new(), self.family.handle(self.view.db)?);
         let key = keys::column(self.row, self.qualifier);
-        let value = if is_spread { self.view.db.get_pinned_cf(&handle, &key)? } else { None };
+        let value = if is_spread { self.view.get(self.family, &key)? } else { None };
         let mut column = Packed::decode(value.as_deref())?;
         if self.is_overtaken(&column, new) || column.whole < at.stable {
             self.recall(&mut column, &arena)?.into_iter().for_each(|piece| batch.delete_cf(&handle, piece));

@@ -82,9 +82,11 @@ impl Engine {
         table.set_pin_l0_filter_and_index_blocks_in_cache(true);
         let mut options = Options::default();
         options.set_block_based_table_factory(&table);
-        // Rows that were in memory stay there through a flush.
-        let mut options =
-            options.get_options_from_string("block_based_table_factory={prepopulate_block_cache=kFlushOnly}")?;
+        // Rows that were in memory stay there through a flush. An insert searches from the last one of its kind of key.
+        let mut options = options.get_options_from_string(
+            "block_based_table_factory={prepopulate_block_cache=kFlushOnly};\
+             memtable_insert_with_hint_prefix_extractor=rocksdb.CappedPrefix.1",
+        )?;
         options.set_disable_auto_compactions(!self.compacts_unasked);
         options.set_write_buffer_size(128 << 20);
         options.set_max_write_buffer_number(3);

@@ -46,8 +46,25 @@ fn plus(ms: i64, duration_ms: u64) -> i64 {
     ms.saturating_add_unsigned(duration_ms)
 }
 
+/// A column's live version, where it has only one entry and nothing can have touched that. Most need no more replay.
+pub(crate) fn lone_version<'o, 'a>(
+    own: &'o [Entry<'a>],
+    family: &[Entry<'_>],
+    rules: &RulesHistory,
+    until: Stamp,
+) -> Option<&'o Entry<'a>> {
+    let ([only], []) = (own, family) else { return None };
+    let spares = |(_, rules): &(Stamp, Rules)| {
+        !rules.empties && rules.ttl_ms.is_none_or(|ttl| plus(only.timestamp, ttl) >= until.max(only.stamp).ms())
+    };
+    (only.is_lasting() && rules.iter().all(spares)).then_some(only)
+}
+
 /// Adds a put to a list of versions, in place of any with the same timestamp that does not outrank it.
 fn insert(list: &mut VecDeque<usize>, own: &[Entry<'_>], index: usize) {
+    if list.back().is_none_or(|&newest| own[newest].timestamp < own[index].timestamp) {
+        return list.push_back(index);
+    }
     match list.binary_search_by_key(&own[index].timestamp, |&version| own[version].timestamp) {
         Ok(same) if own[list[same]].rank > own[index].rank => {}
         Ok(same) => list[same] = index,
@@ -252,6 +269,9 @@ impl Replay {
         arena: &'a Bump,
         kept: &mut Vec<Entry<'a>>,
     ) {
+        if let Some(only) = lone_version(own, family, rules, until) {
+            return kept.push(*only);
+        }
         let count = |entries: &[Entry<'_>]| entries.partition_point(|entry| entry.stamp <= until);
         let (own, later) = own.split_at(count(own));
         let own = self.run(own, &family[..count(family)], rules, until, arena);

@@ -50,7 +50,7 @@ type Db = rocksdb::DBWithThreadMode<rocksdb::MultiThreaded>;
 pub enum Error {
     #[error(transparent)]
     Query(#[from] query::Error),
-    /// A read of [`Tier::Memory`] needs the disk.
+    /// Work of [`Tier::Memory`] needs the disk, or would take long.
     #[error("the data is not in memory")]
     NotInMemory,
     /// The disk failed or is full. Nothing was changed, and trying again may help.

@@ -13,6 +13,18 @@ const SERVER_TIME: u8 = 0x08;
 const HAS_TIMESTAMP: u8 = 0x10;
 const HAS_TTL: u8 = 0x20;
 const HAS_RANK: u8 = 0x40;
+/// Before the first entry: the length of the last one follows, and that is [the newest](Packed::ends_with_newest).
+const SHORTCUT: u8 = 0x80;
+/// A value with no more entries than this has no shortcut.
+const FEW_ENTRIES: usize = 16;
+
+/// How much of a column a reader needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    All,
+    /// Only its newest version.
+    Newest,
+}
 
 /// A put or a delete marker, or in a linked table an increment or an append that has yet to be folded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +47,11 @@ impl<'a> Entry<'a> {
     pub(crate) fn column(&self) -> Option<&'a [u8]> {
         (!matches!(self.kind, Kind::DeleteFamily | Kind::DeleteFamilyVersion)).then_some(self.qualifier)
     }
+
+    /// Whether it is a put without a TTL of its own.
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.kind == Kind::Put && self.ttl_ms.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -54,22 +71,34 @@ pub(crate) struct Packed<'a> {
 impl<'a> Packed<'a> {
     /// An absent value is an empty one.
     pub(crate) fn decode(value: Option<&'a [u8]>) -> Result<Self, Error> {
+        Self::decode_for(Wanted::All, value)
+    }
+
+    /// [`Wanted::Newest`] may leave out older versions, so nothing but lasting puts may be replayed with the result.
+    pub(crate) fn decode_for(wanted: Wanted, value: Option<&'a [u8]>) -> Result<Self, Error> {
         let mut packed = Self { entries: Vec::with_capacity(16), ..Self::default() };
-        value.map_or(Ok(()), |value| packed.absorb(value))?;
+        value.map_or(Some(()), |value| packed.parse(value, wanted)).ok_or_else(malformed)?;
         Ok(packed)
     }
 
     /// Adds the entries of a later value. They need [`sort`](Self::sort)ing afterwards.
     pub(crate) fn absorb(&mut self, value: &'a [u8]) -> Result<(), Error> {
-        self.parse(value).ok_or_else(|| Error::Damaged("a packed row is malformed".to_owned()))
+        self.parse(value, Wanted::All).ok_or_else(malformed)
     }
 
-    fn parse(&mut self, mut rest: &'a [u8]) -> Option<()> {
+    fn parse(&mut self, mut rest: &'a [u8], wanted: Wanted) -> Option<()> {
         let last = rest.try_get_u64().ok()?;
         self.last = self.last.max(Stamp(last));
         self.whole = self.whole.max(Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?));
         if let spread @ 1.. = decode_varint(&mut rest).ok()? {
             (self.spread, self.counted) = (self.spread.max(Some(Stamp(spread))), decode_varint(&mut rest).ok()?);
+        }
+        if let [SHORTCUT, after @ ..] = rest {
+            rest = after;
+            let newest = rest.try_get_u32().ok()? as usize;
+            if wanted == Wanted::Newest {
+                rest = &rest[rest.len().checked_sub(newest)?..];
+            }
         }
         while let Ok(flags) = rest.try_get_u8() {
             if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL | HAS_RANK) != 0 {
@@ -116,13 +145,27 @@ impl<'a> Packed<'a> {
         self.entries.iter().map(|entry| entry.qualifier.len() + entry.value.len() + 12).sum::<usize>() + 18
     }
 
+    /// Whether it holds only versions of one column, of which the last hides the others for as long as they live.
+    fn ends_with_newest(&self) -> bool {
+        self.entries.split_last().is_some_and(|(last, others)| {
+            let is_older = |other: &Entry<'_>| {
+                other.qualifier == last.qualifier && other.kind == Kind::Put && other.timestamp < last.timestamp
+            };
+            last.is_lasting() && others.iter().all(is_older)
+        })
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.size());
         out.put_u64(self.last.0);
         encode_varint(self.last.0.saturating_sub(self.whole.0), &mut out);
         encode_varint(self.spread.unwrap_or_default().0, &mut out);
         self.spread.inspect(|_| encode_varint(self.counted, &mut out));
+        let (shortcut, mut newest) =
+            ((self.entries.len() > FEW_ENTRIES && self.ends_with_newest()).then_some(out.len()), 0);
+        shortcut.inspect(|_| out.extend([SHORTCUT, 0, 0, 0, 0]));
         for entry in &self.entries {
+            newest = out.len();
             let timestamp = Some(entry.timestamp).filter(|&timestamp| timestamp != entry.stamp.ms());
             let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
             let rank = (entry.rank > 0).then_some(entry.rank.into());
@@ -139,8 +182,16 @@ impl<'a> Packed<'a> {
                 out.extend_from_slice(field);
             }
         }
+        if let Some(place) = shortcut {
+            let length = (out.len() - newest) as u32;
+            out[place + 1..][..4].copy_from_slice(&length.to_be_bytes());
+        }
         out
     }
+}
+
+fn malformed() -> Error {
+    Error::Damaged("a packed row is malformed".to_owned())
 }
 
 /// Sorted entries of columns, one column at a time.

@@ -1,33 +1,38 @@
 //! Reading one row.
 
+use std::iter::once;
 use std::ops::ControlFlow;
 
 use bumpalo::Bump;
 use bytes::Bytes;
-use rocksdb::{DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode};
+use rocksdb::{DBPinnableSlice, DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode};
 use seiwal_model::Stamp;
 use seiwal_model::edit::Kind;
 use seiwal_model::query::{Matcher, Next, Query};
 use seiwal_model::row::Row;
 
 use crate::archive::Column;
-use crate::history::Replay;
+use crate::history::{Replay, lone_version};
 use crate::layout::{Family, Layout};
-use crate::packed::{Entry, Packed};
+use crate::packed::{Entry, Packed, Wanted};
 use crate::{Db, Error, Store, keys};
 
 pub(crate) type Snapshot<'d> = SnapshotWithThreadMode<'d, Db>;
 pub(crate) type Iter<'d> = DBRawIteratorWithThreadMode<'d, Db>;
 
-/// How far a read may go for its data.
+/// How many columns of a spread row, or KiB of their versions, a read of [`Tier::Memory`] may visit.
+const MOST_QUICK_COLUMNS: usize = 256;
+
+/// How far a read, or the applying of a record, may go for its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
-    /// It never blocks: where it would, it fails with [`Error::NotInMemory`].
+    /// It never blocks or takes long: where it would, it fails with [`Error::NotInMemory`].
     Memory,
     Disk,
 }
 
 /// The database, at a snapshot or as it stands.
+#[derive(Clone, Copy)]
 pub(crate) struct View<'d> {
     pub(crate) db: &'d Db,
     pub(crate) snapshot: Option<&'d Snapshot<'d>>,
@@ -46,8 +51,13 @@ impl<'d> View<'d> {
         }
         if self.tier == Tier::Memory {
             options.set_read_tier(ReadTier::BlockCache);
+            options.set_max_skippable_internal_keys(1000);
         }
         options
+    }
+
+    pub(crate) fn get(&self, family: &Family, key: &[u8]) -> Result<Option<DBPinnableSlice<'d>>, Error> {
+        Ok(self.db.get_pinned_cf_opt(&family.handle(self.db)?, key, &self.options())?)
     }
 
     /// The column keys of a spread row, from the qualifier `from` on.
@@ -77,6 +87,7 @@ pub(crate) fn walk(
     row: &[u8],
     head: &Packed<'_>,
     from: &[u8],
+    wanted: Wanted,
     mut visit: impl FnMut(&[u8], &[Entry<'_>]) -> Result<Next, Error>,
 ) -> Result<(), Error> {
     let count_before = |entries: &[Entry<'_>], from: &[u8]| entries.partition_point(|entry| entry.qualifier < from);
@@ -84,6 +95,7 @@ pub(crate) fn walk(
     pending = &pending[count_before(pending, from)..];
     let mut stored = head.spread.map(|_| view.columns(family, row, from)).transpose()?;
     let prefix = if stored.is_some() { keys::column(row, &[]).len() } else { 0 };
+    let mut allowance = if view.tier == Tier::Memory { MOST_QUICK_COLUMNS } else { usize::MAX };
     loop {
         let column = stored.as_ref().and_then(Iter::item).map(|(key, value)| (&key[prefix..], value));
         let column = column.filter(|(qualifier, _)| pending.first().is_none_or(|next| *qualifier <= next.qualifier));
@@ -95,7 +107,10 @@ pub(crate) fn walk(
         let next = match column {
             Some((_, value)) => {
                 let (arena, column) = (Bump::new(), Column { view, family, row, qualifier, markers });
-                let mut own = Packed::decode(Some(value))?;
+                let wanted = if markers.is_empty() && new.iter().all(Entry::is_lasting) { wanted } else { Wanted::All };
+                let cost = if wanted == Wanted::All { 1 + value.len() / 1024 } else { 1 };
+                allowance = allowance.checked_sub(cost).ok_or(Error::NotInMemory)?;
+                let mut own = Packed::decode_for(wanted, Some(value))?;
                 if column.is_overtaken(&own, new) {
                     column.recall(&mut own, &arena)?;
                 }
@@ -157,10 +172,14 @@ impl Reader<'_> {
             self.replay.run(markers, &[], &family.rules, self.now, &Bump::new());
             self.replay.add_raw(markers, self.now, &mut unnamed);
         }
-        walk(&self.view, family, &key, head, from, |qualifier, own| {
+        let wanted = if matcher.wants_only_newest() { Wanted::Newest } else { Wanted::All };
+        walk(&self.view, family, &key, head, from, wanted, |qualifier, own| {
             if row.size() > full_at {
                 flow = ControlFlow::Break(Bytes::copy_from_slice(qualifier));
                 return Ok(Next::Family);
+            }
+            if let Some(only) = lone_version(own, markers, &family.rules, self.now) {
+                return Ok(matcher.column(qualifier, once((only.timestamp, Kind::Put, only.value)), row)?);
             }
             let arena = Bump::new();
             let own = self.replay.run(own, markers, &family.rules, self.now, &arena);
@@ -220,17 +239,14 @@ impl Store {
         row: &mut Row,
     ) -> Result<bool, Error> {
         let view = View { db: &self.db, snapshot, tier };
-        let (options, key) = (view.options(), keys::head(row.key()));
+        let key = keys::head(row.key());
         let mut reader = Reader { view, now: self.now(clock_ms), replay: Replay::default() };
         for selected in 0..matcher.families().len() {
             let family = &layout.families[matcher.families()[selected].index];
-            let Some(value) = self.db.get_pinned_cf_opt(&family.handle(&self.db)?, &key, &options)? else { continue };
+            let Some(value) = view.get(family, &key)? else { continue };
             let head = Packed::decode(Some(&value))?;
-            match (head.spread, snapshot, tier) {
-                // However much of it is cached, a wide row may take too long for a caller that cannot block.
-                (Some(_), _, Tier::Memory) => return Err(Error::NotInMemory),
-                (Some(_), None, _) => return Ok(false),
-                _ => {}
+            if head.spread.is_some() && snapshot.is_none() {
+                return Ok(false);
             }
             let from = matcher.begin_family(selected);
             let _ = reader.offer(family, &head, &from, matcher, row, usize::MAX)?;

@@ -16,6 +16,9 @@ use crate::{Error, Store, keys};
 
 /// How much of a wide row is read at a time.
 const FILL_BYTES: usize = 256 << 10;
+/// How much a page of [`Tier::Memory`] may read, and what a row counts for beside its heads.
+const MOST_QUICK_BYTES: usize = 256 << 10;
+const ROW_COST_BYTES: usize = 512;
 
 self_cell::self_cell!(
     pub(crate) struct Pinned {
@@ -71,13 +74,14 @@ impl Store {
 }
 
 impl Scanner {
-    /// After an error the scanner is of no further use.
-    pub fn page(&mut self, limits: Limits, clock_ms: u64, sink: &mut impl Sink) -> Result<End, Error> {
+    /// After [`Error::NotInMemory`] another call goes on with the same page. After any other error the scanner is of no
+    /// further use.
+    pub fn page(&mut self, limits: Limits, clock_ms: u64, tier: Tier, sink: &mut impl Sink) -> Result<End, Error> {
         if self.progress.low >= self.progress.high {
             return Ok(End::Exhausted);
         }
         let store = self.pinned.borrow_owner();
-        let view = View { db: &store.db, snapshot: Some(self.pinned.borrow_dependent()), tier: Tier::Disk };
+        let view = View { db: &store.db, snapshot: Some(self.pinned.borrow_dependent()), tier };
         let progress = &mut self.progress;
         let mut heads = Vec::new();
         for selected in self.pager.matcher().families() {
@@ -96,7 +100,8 @@ impl Scanner {
             heads.push(iter);
         }
         let reader = Reader { view, now: store.now(clock_ms), replay: Replay::default() };
-        self.pager.page(&mut Rows { reader, layout: &self.layout, heads, progress }, limits, sink)
+        let allowance = if tier == Tier::Memory { MOST_QUICK_BYTES } else { usize::MAX };
+        self.pager.page(&mut Rows { reader, layout: &self.layout, heads, progress, allowance }, limits, sink)
     }
 
     /// The key of the row that it looked at last.
@@ -111,12 +116,14 @@ struct Rows<'d> {
     /// One for each of the matcher's families, at the current row or past it.
     heads: Vec<Iter<'d>>,
     progress: &'d mut Progress,
+    allowance: usize,
 }
 
 impl Source for Rows<'_> {
     type Error = Error;
 
     fn advance(&mut self, row: &mut Row, hint: Option<&[u8]>) -> Result<bool, Error> {
+        self.allowance = self.allowance.checked_sub(ROW_COST_BYTES).ok_or(Error::NotInMemory)?;
         let progress = &mut *self.progress;
         for iter in self.heads.iter_mut().filter(|iter| iter.key() == Some(&progress.current)) {
             if progress.reversed {
@@ -151,8 +158,13 @@ impl Source for Rows<'_> {
         while let Some(iter) = self.heads.get(progress.family) {
             if let Some((_, value)) = iter.item().filter(|(key, _)| *key == progress.current) {
                 let family = &self.layout.families[matcher.families()[progress.family].index];
-                let from = progress.resume.take().unwrap_or_else(|| matcher.begin_family(progress.family));
                 let head = Packed::decode(Some(value))?;
+                // A walk over columns could not go on from where it failed.
+                if head.spread.is_some() && self.reader.view.tier == Tier::Memory {
+                    return Err(Error::NotInMemory);
+                }
+                self.allowance = self.allowance.saturating_sub(value.len());
+                let from = progress.resume.take().unwrap_or_else(|| matcher.begin_family(progress.family));
                 if let ControlFlow::Break(from) = self.reader.offer(family, &head, &from, matcher, row, FILL_BYTES)? {
                     progress.resume = Some(from);
                     return Ok(false);

@@ -16,6 +16,7 @@ use seiwal_model::{Cursor, Linkage, ShardState, Stamp, envelope};
 
 use crate::engine::{SWEEP_PERIOD_S, file_options};
 use crate::layout::{Layout, Shared};
+use crate::read::{Tier, View};
 use crate::tidy::Horizon;
 use crate::{Db, Engine, Error, keys};
 
@@ -48,9 +49,10 @@ pub(crate) fn read_state(db: &Db, options: &ReadOptions) -> Result<ShardState, E
     read_sealed(db, keys::STATE, options)
 }
 
-pub(crate) fn read_resume_point(db: &Db, source: &[u8]) -> Result<u64, Error> {
+pub(crate) fn read_resume_point(view: &View<'_>, source: &[u8]) -> Result<u64, Error> {
     let malformed = |_| Error::Damaged("a source's offset is malformed".to_owned());
-    db.get_pinned(keys::resume(source))?
+    view.db
+        .get_pinned_opt(keys::resume(source), &view.options())?
         .map_or(Ok(0), |value| value[..].try_into().map(u64::from_be_bytes).map_err(malformed))
 }
 
@@ -135,7 +137,7 @@ impl Store {
 
     /// The greatest offset that a mutation has named as the one at which its source can resume.
     pub fn resume_point(&self, source: &[u8]) -> Result<u64, Error> {
-        read_resume_point(&self.db, source)
+        read_resume_point(&View::latest(&self.db, Tier::Disk), source)
     }
 
     /// Whether reads or compactions have found rows for [`Applier::tidy`](crate::Applier::tidy).

@@ -15,9 +15,9 @@ use seiwal_model::rules::Keeping;
 use crate::archive::Column;
 use crate::history::{self, Replay};
 use crate::layout::Family;
-use crate::packed::{Entry, Packed, by_column};
-use crate::read::{Tier, View, walk};
-use crate::{Db, Error, keys};
+use crate::packed::{Entry, Packed, Wanted, by_column};
+use crate::read::{View, walk};
+use crate::{Error, keys};
 
 /// Merge operands on one head, past which it is rewritten.
 pub(crate) const MOST_OPERANDS: usize = 16;
@@ -47,21 +47,27 @@ impl Heat {
         Self { hasher: foldhash::fast::FixedState::default(), slots: vec![Slot::default(); Self::SLOTS] }
     }
 
-    /// Notes a write, and says whether the row is due for tidying.
-    pub(crate) fn is_due_after(&mut self, family: u32, row: &[u8], operand: &Packed<'_>) -> bool {
+    fn slot(&mut self, family: u32, row: &[u8]) -> &mut Slot {
         let hash = self.hasher.hash_one((family, row));
         let slot = &mut self.slots[hash as usize % Self::SLOTS];
         if slot.hash != hash {
             *slot = Slot { hash, ..Slot::default() };
         }
+        slot
+    }
+
+    /// Notes a write, and says whether the row is due for tidying.
+    pub(crate) fn is_due_after(&mut self, family: u32, row: &[u8], operand: &Packed<'_>) -> bool {
+        let slot = self.slot(family, row);
         slot.operands += 1;
         slot.bytes = slot.bytes.saturating_add(operand.size() as u32);
         let has_several = slot.operands > 1 || operand.entries.len() > 1;
-        let is_due = slot.operands as usize >= MOST_OPERANDS || (has_several && slot.bytes as usize > MOST_HEAD_BYTES);
-        if is_due {
-            *slot = Slot::default();
-        }
-        is_due
+        slot.operands as usize >= MOST_OPERANDS || (has_several && slot.bytes as usize > MOST_HEAD_BYTES)
+    }
+
+    /// The row has been tidied.
+    pub(crate) fn cool(&mut self, family: u32, row: &[u8]) {
+        *self.slot(family, row) = Slot::default();
     }
 }
 
@@ -81,18 +87,18 @@ impl Horizon {
 
 /// Adds to `batch` a rewrite of `row`, with the entries of `new`.
 pub(crate) fn tidy(
-    db: &Db,
+    view: &View<'_>,
     batch: &mut WriteBatch,
     family: &Family,
     row: &[u8],
     new: &Packed<'_>,
     at: Horizon,
 ) -> Result<(), Error> {
-    let stored = db.get_pinned_cf(&family.handle(db)?, keys::head(row))?;
+    let stored = view.get(family, &keys::head(row))?;
     let mut head = Packed::decode(stored.as_deref())?;
     head.extend(new.entries.iter().copied());
     head.last = head.last.max(new.last);
-    write(&View::latest(db, Tier::Disk), batch, family, row, head, new.entries.is_empty(), at)
+    write(view, batch, family, row, head, new.entries.is_empty(), at)
 }
 
 /// Stores `head`, folded or spread. With `is_thorough` it looks for summaries that have had their day, too.
@@ -152,7 +158,7 @@ fn spread(
         || markers.iter().any(|marker| Some(marker.stamp) > head.spread && marker.stamp <= at.stable)
         || (is_thorough && view.under(family, keys::first(keys::ARCHIVE, row))?.valid())
     {
-        walk(view, family, row, head, &[], |qualifier, _| {
+        walk(view, family, row, head, &[], Wanted::All, |qualifier, _| {
             let count = |is_before: fn(&[u8], &[u8]) -> bool| {
                 pending.partition_point(|new| is_before(new.qualifier, qualifier))
             };

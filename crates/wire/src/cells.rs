@@ -127,6 +127,10 @@ impl Results {
         self.bytes
     }
 
+    pub fn reserve(&mut self, bytes: usize) {
+        self.block.iter_mut().for_each(|block| block.reserve(bytes));
+    }
+
     /// Adds the first `count` cells of `row`, and returns the message that stands for them.
     pub fn add(&mut self, row: &Row, count: usize) -> pb::Row {
         let (cells, size) = (row.cells().take(count), row.size_of_first(count));

@@ -62,18 +62,19 @@ impl Payload {
     }
 }
 
-fn write(out: &mut BytesMut, header: &impl Message, payload: Option<&Payload>) {
-    let start = out.len();
+/// Writes all but the cells, and returns those.
+fn write<'p>(out: &mut BytesMut, header: &impl Message, payload: Option<&'p Payload>) -> &'p [u8] {
+    let (start, cells) = (out.len(), payload.map_or(&[][..], |payload| &payload.cells));
     out.put_u32(0);
     prost::encoding::encode_varint(header.encoded_len() as u64, out);
     header.encode_raw(out);
     if let Some(payload) = payload {
         prost::encoding::encode_varint(payload.message.len() as u64, out);
         out.extend_from_slice(&payload.message);
-        out.extend_from_slice(&payload.cells);
     }
-    let length = (out.len() - start - 4) as u32;
+    let length = (out.len() - start - 4 + cells.len()) as u32;
     out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    cells
 }
 
 /// Writes what a client sends first.
@@ -85,7 +86,9 @@ pub fn write_hello(out: &mut BytesMut, hello: &pb::Hello) {
 
 pub fn write_call(out: &mut BytesMut, id: u32, method: &[u8], timeout_ms: Option<u32>, payload: &Payload) {
     let (method, cells) = (Some(Bytes::copy_from_slice(method)), payload.cell_block_size());
-    write(out, &pb::CallHeader { id: Some(id), method, has_request: Some(true), cells, timeout_ms }, Some(payload));
+    let header = pb::CallHeader { id: Some(id), method, has_request: Some(true), cells, timeout_ms };
+    let cells = write(out, &header, Some(payload));
+    out.extend_from_slice(cells);
 }
 
 /// Fails if the header is unreadable. A call with a good header can at least be told what is wrong with the rest.
@@ -95,18 +98,16 @@ pub fn parse_call(mut frame: Bytes) -> Result<(pb::CallHeader, Result<Payload, E
     Ok((header, payload))
 }
 
-pub fn write_reply(out: &mut BytesMut, id: u32, reply: &Result<Payload, Exception>) {
+/// Returns the reply's cells, which must follow it. A large block is better sent from where it is.
+#[must_use]
+pub fn write_reply<'r>(out: &mut BytesMut, id: u32, reply: &'r Result<Payload, Exception>) -> &'r [u8] {
     let exception = reply.as_ref().err().map(|exception| pb::reply_header::Exception {
         class: Some(exception.class.java_name().to_owned()),
         text: Some(exception.text.clone()),
         do_not_retry: Some(!exception.class.is_retried()),
     });
     let payload = reply.as_ref().ok();
-    write(
-        out,
-        &pb::ReplyHeader { id: Some(id), exception, cells: payload.and_then(Payload::cell_block_size) },
-        payload,
-    );
+    write(out, &pb::ReplyHeader { id: Some(id), exception, cells: payload.and_then(Payload::cell_block_size) }, payload)
 }
 
 pub fn parse_reply(mut frame: Bytes) -> Result<(u32, Result<Payload, Exception>), Exception> {

@@ -65,6 +65,7 @@ impl Table {
         // Puts that follow each other in a row share a timestamp, so that filling a wide row takes one millisecond.
         let (mut latest, mut shared) = (0, HashMap::new());
         for write in &mut writes {
+            write.unpack();
             let row = write.row().clone();
             for part in &mut write.parts {
                 let timestamp = if part.kind() == pb::mutation::Kind::Put {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use seiwal_wire::{Class, Exception};
 use tokio::time::{Instant, timeout_at};
 
@@ -131,10 +130,9 @@ impl Part {
         if map.schema.is_read_only() {
             return Err(Exception::invalid(format!("table '{}' is read only", self.name)).into());
         }
-        let (mut loads, mut results, no_cells) =
-            (Vec::<Load<'m>>::new(), Vec::with_capacity(writes.len()), Bytes::new());
+        let (mut loads, mut results) = (Vec::<Load<'m>>::new(), Vec::with_capacity(writes.len()));
         for (place, write) in writes.iter().enumerate() {
-            let parts: Vec<_> = write.parts.iter().map(|part| (part, &no_cells)).collect();
+            let parts: Vec<_> = write.parts.iter().map(|part| (part, &write.cells)).collect();
             let built = write.check().and_then(|()| Ok(seiwal_wire::mutation::build(&map.schema, &parts, None, 0)?));
             results.push(built.as_ref().map(|_| Outcome::default()).map_err(Error::clone));
             let Ok(mutation) = built else { continue };

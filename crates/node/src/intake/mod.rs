@@ -11,8 +11,9 @@ mod ticks;
 use std::sync::Arc;
 
 use seiwal_log::{Entry, Error, Partition, Polled};
-use seiwal_model::{Cursor, Record};
-use seiwal_store::{Applier, Arrival, Delivery, Effect, MOST_LEAD_MS};
+use seiwal_model::record::Body;
+use seiwal_model::{Cursor, Mutation, Record};
+use seiwal_store::{Applier, Arrival, Delivery, Effect, MOST_LEAD_MS, Tier};
 use tokio::time::{Instant, timeout_at};
 
 use self::collect::Pace;
@@ -22,6 +23,7 @@ pub(crate) use self::ticks::append_tick;
 use crate::Fault;
 use crate::context::Context;
 use crate::follower::{Machine, READ_TIMEOUT};
+use crate::runtime::briefly;
 
 /// An applier, with the events that it needs.
 pub(crate) struct Fed {
@@ -37,6 +39,14 @@ pub(crate) struct Fed {
     is_untimed: bool,
 }
 
+/// Whether applying it is likely to cost less than handing this thread's other tasks to another.
+fn is_light(arrival: &Arrival<'_>) -> bool {
+    let is_plain =
+        |one: &Mutation| one.errand.is_none() && one.condition.as_ref().is_none_or(|test| test.filter.is_none());
+    let Some(Record { body: Some(Body::Batch(batch)), .. }) = arrival.decoded else { return false };
+    arrival.bytes.len() <= 32 << 10 && batch.mutations.iter().all(is_plain)
+}
+
 impl Machine for Fed {
     type Effect = Effect;
 
@@ -49,7 +59,9 @@ impl Machine for Fed {
         let next_tick_ms = self.ticks.after(entry.position);
         let arrival =
             Arrival { decoded, delivery, time_ms, next_tick_ms, ..Arrival::new(entry.position.0, &entry.bytes) };
-        match self.applier.apply(arrival)? {
+        let at_once = is_light(&arrival).then(|| self.applier.apply(Arrival { tier: Tier::Memory, ..arrival }));
+        let at_once = at_once.filter(|result| !matches!(result, Err(seiwal_store::Error::NotInMemory)));
+        match at_once.unwrap_or_else(|| briefly(|| self.applier.apply(arrival)))? {
             Effect::Wants(ingest) => {
                 if self.wanted.is_none() || self.hand.ingest != ingest {
                     self.reader.open.take_if(|_| self.wanted.is_some());

@@ -22,9 +22,6 @@ const MOST_REPLY_BYTES: usize = 100 << 20;
 
 type Answer = Result<answers::Answer, Exception>;
 
-/// Encoded tokens, by the place of their write among the answers. Only clients that number their writes get them.
-type Tokens = HashMap<usize, Bytes>;
-
 /// The writes that are waiting to go to one shard, each with its place among the answers and whether it is numbered.
 struct Queue<'r> {
     placement: &'r Arc<Placement>,
@@ -38,7 +35,9 @@ struct Batch<'r> {
     nonce_group: u64,
     /// One for each action, or for each atomic group.
     answers: Vec<Answer>,
-    tokens: Tokens,
+    /// For each answer, which of the encoded tokens is its own. Only clients that number their writes get them.
+    tokens: Vec<Option<usize>>,
+    encoded_tokens: Vec<Bytes>,
     /// A region that has sent one write elsewhere must not take a later one.
     redirects: HashMap<Bytes, Result<(), Exception>>,
     queues: Vec<Queue<'r>>,
@@ -56,7 +55,8 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
         routes: &routes,
         nonce_group: request.nonce_group(),
         answers: Vec::new(),
-        tokens: Tokens::default(),
+        tokens: Vec::new(),
+        encoded_tokens: Vec::new(),
         redirects: HashMap::default(),
         queues: Vec::new(),
         written: has_gets.then(HashSet::default),
@@ -68,11 +68,14 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
     }
     batch.write_queued().await;
 
-    let mut reply = MultiReply::new(call.caller);
+    let (mut reply, mut last_token) = (MultiReply::new(call.caller), None);
     for (group, place) in request.groups.iter().zip(places) {
         let entries = reply.add(group, place.clone().map(|place| &batch.answers[place]));
         for (entry, place) in entries.iter_mut().zip(place.unwrap_or_default()) {
-            entry.row.iter_mut().for_each(|row| row.token = batch.tokens.remove(&place));
+            let token = batch.tokens.get(place).copied().flatten().filter(|&token| Some(token) != last_token);
+            if let (Some(row), Some(token)) = (&mut entry.row, token) {
+                (row.token, last_token) = (Some(batch.encoded_tokens[token].clone()), Some(token));
+            }
         }
     }
     Ok(reply.finish())
@@ -159,25 +162,21 @@ impl<'r> Batch<'r> {
         let (node, deadline) = (self.call.node, self.call.deadline);
         let send = |queue: Queue<'r>| (node.write_rows(queue.placement, queue.mutations, deadline), queue.origins);
         let (writes, origins): (Vec<_>, Vec<_>) = self.queues.drain(..).map(send).unzip();
+        self.tokens.resize(self.answers.len(), None);
         for (outcomes, origins) in join_all(writes).await.into_iter().zip(origins) {
             let mut outcomes = outcomes.map(Vec::into_iter);
             // Writes that shared a record share a token.
-            let mut last: Option<(_, Bytes)> = None;
+            let mut last = None;
             for (place, route, key, is_numbered) in origins {
                 self.answers[place] = match &mut outcomes {
                     Ok(outcomes) => {
                         let outcome = outcomes.next();
                         if let Some(&Ok(Outcome { position, written, .. })) = outcome.as_ref().filter(|_| is_numbered) {
-                            last.take_if(|(known, _)| *known != (position, written));
-                            let encode = || {
-                                (
-                                    (position, written),
-                                    Token { marks: vec![route.placement.mark(position, written)] }
-                                        .encode_to_vec()
-                                        .into(),
-                                )
-                            };
-                            self.tokens.insert(place, last.get_or_insert_with(encode).1.clone());
+                            if last.replace((position, written)) != last {
+                                let token = Token { marks: vec![route.placement.mark(position, written)] };
+                                self.encoded_tokens.push(token.encode_to_vec().into());
+                            }
+                            self.tokens[place] = Some(self.encoded_tokens.len() - 1);
                         }
                         conclude(route, &key, outcome)
                     }

@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering;
 
 use seiwal_door::meta::MetaScanner;
 use seiwal_door::{Page, Subject, Terms};
+use seiwal_model::page::End;
+use seiwal_store::Tier;
 use seiwal_wire::frame::Payload;
 use seiwal_wire::level::Freshness;
 use seiwal_wire::region::BY_SHARD;
@@ -16,7 +18,6 @@ use super::{Call, Reply};
 use crate::dispatch::is_miss;
 use crate::fault::read_exception;
 use crate::peers::Peer;
-use crate::routes::Counts;
 use crate::runtime::offload;
 
 enum Rows {
@@ -61,7 +62,7 @@ pub(super) async fn scan(call: &Call<'_>) -> Reply {
             return Ok(reply);
         }
     };
-    let page = scanner.terms.page(call, &request, id, scanners.lease)?;
+    let mut page = scanner.terms.page(call, &request, id, scanners.lease)?;
     let is_meta = scanner.region.is_meta();
     let counts = if is_meta { Arc::default() } else { call.node.routes.load().find(&scanner.region)?.counts.clone() };
     if let Some(reply) = page.renewal() {
@@ -69,9 +70,14 @@ pub(super) async fn scan(call: &Call<'_>) -> Reply {
         return Ok(reply);
     }
     let clock_ms = call.node.context.peers.clock_ms();
-    let read = move || read(page, scanner, clock_ms, &counts);
-    let (payload, scanner) = if is_meta { read() } else { offload(read).await }?;
-    if let Some(scanner) = scanner.filter(|_| !request.close()) {
+    let mut end = scanner.read(&mut page, clock_ms, Tier::Memory);
+    if matches!(end, Err(seiwal_store::Error::NotInMemory)) {
+        (end, page, scanner) = offload(move || (scanner.read(&mut page, clock_ms, Tier::Disk), page, scanner)).await;
+    }
+    let end = end.map_err(|error| page.failure(read_exception(error)))?;
+    counts.reads.fetch_add(page.rows_read(), Ordering::Relaxed);
+    let (payload, goes_on) = page.finish(end, scanner.last_row());
+    if goes_on && !request.close() {
         scanners.put(call, id, Open::Here(scanner));
     }
     Ok(payload)
@@ -126,22 +132,18 @@ async fn relay(call: &Call<'_>, request: &pb::ScanCall, peer: Arc<Peer>) -> Repl
     Ok(payload)
 }
 
-/// Returns the reply, and the scanner unless it has ended.
-fn read(
-    mut page: Page,
-    mut scanner: Box<Scanner>,
-    clock_ms: u64,
-    counts: &Counts,
-) -> Result<(Payload, Option<Box<Scanner>>), Exception> {
-    let limits = page.limits;
-    let (end, last_row) = match &mut scanner.rows {
-        Rows::Meta(rows) => (rows.page(limits, &mut page)?, rows.last_row()),
-        Rows::Table(rows) => {
-            let end = rows.page(limits, clock_ms, &mut page).map_err(|error| page.failure(read_exception(error)))?;
-            (end, rows.last_row())
+impl Scanner {
+    fn read(&mut self, page: &mut Page, clock_ms: u64, tier: Tier) -> Result<End, seiwal_store::Error> {
+        match &mut self.rows {
+            Rows::Meta(rows) => Ok(rows.page(page.limits, page)?),
+            Rows::Table(rows) => rows.page(page.limits, clock_ms, tier, page),
         }
-    };
-    counts.reads.fetch_add(page.rows_read(), Ordering::Relaxed);
-    let (payload, goes_on) = page.finish(end, last_row);
-    Ok((payload, goes_on.then_some(scanner)))
+    }
+
+    fn last_row(&self) -> &[u8] {
+        match &self.rows {
+            Rows::Meta(rows) => rows.last_row(),
+            Rows::Table(rows) => rows.last_row(),
+        }
+    }
 }

@@ -8,9 +8,9 @@ use seiwal_model::{RowChange, Stamp};
 use crate::export::gather;
 use crate::layout::Family;
 use crate::packed::{Entry, Packed};
-use crate::read::{Tier, View};
+use crate::read::View;
 use crate::tidy::{self, Heat, Horizon, tidy};
-use crate::{Db, Error, keys};
+use crate::{Error, keys};
 
 #[derive(Default)]
 pub(super) struct Drafted<'a> {
@@ -46,7 +46,7 @@ impl Drafted<'_> {
 
     pub(super) fn write(
         self,
-        db: &Db,
+        view: &View<'_>,
         batch: &mut WriteBatch,
         family: &Family,
         row: &[u8],
@@ -58,18 +58,18 @@ impl Drafted<'_> {
         let entries = if imported.is_empty() { own } else { [own, imported].concat() };
         let mut operand = Packed { last, whole: at.stable.min(last), entries, ..Packed::default() };
         operand.sort();
-        let handle = family.handle(db)?;
+        let handle = family.handle(view.db)?;
         if let Some((stamp, base)) = repair {
-            let (arena, view) = (Bump::new(), View::latest(db, Tier::Disk));
-            let mut head = gather(&view, family, row, db.get_pinned_cf(&handle, keys::head(row))?.as_deref(), &arena)?;
+            let arena = Bump::new();
+            let mut head = gather(view, family, row, view.get(family, &keys::head(row))?.as_deref(), &arena)?;
             head.entries.retain(|entry| entry.stamp > stamp);
             head.extend(base.into_iter().filter(|entry| entry.stamp <= stamp).chain(operand.entries));
             for first in [keys::COLUMN, keys::ARCHIVE].map(|kind| keys::first(kind, row)) {
                 batch.delete_range_cf(&handle, &first, &keys::beyond(first.clone()));
             }
-            tidy::write(&view, batch, family, row, Packed { last, ..head }, false, at)
+            tidy::write(view, batch, family, row, Packed { last, ..head }, false, at)
         } else if heat.is_due_after(family.id, row, &operand) {
-            tidy(db, batch, family, row, &operand, at)
+            tidy(view, batch, family, row, &operand, at).map(|()| heat.cool(family.id, row))
         } else {
             batch.merge_cf(&handle, keys::head(row), operand.encode());
             Ok(())

@@ -81,7 +81,7 @@ pub(super) fn run(staged: &mut Staged, draft: &mut Draft<'_>, errand: &FeedErran
     }
     let now_ms = draft.time.ms() as u64;
     if errand.reminds {
-        let due = reminders::take(draft.db, batch, feed, errand.feed, now_ms)?;
+        let due = reminders::take(draft.view.db, batch, feed, errand.feed, now_ms)?;
         draft.retries.extend(due.into_iter().map(|row| Retry { feed: errand.feed, row, is_expiry: true }));
     }
     errand.reminders.iter().for_each(|reminder| reminders::add(batch, errand.feed, reminder, now_ms));

@@ -121,7 +121,7 @@ fn land<'a>(staged: &mut Staged, draft: &mut Draft<'a>, shipment: &'a Shipment, 
     }
 
     if let Some(linkage) = linkage.filter(|linkage| linkage.home == shipment.sender && !shipment.feeds.is_empty()) {
-        feeds::hear(draft.db, staged, linkage, &shipment.feeds, &rows, own)?;
+        feeds::hear(draft.view.db, staged, linkage, &shipment.feeds, &rows, own)?;
     }
     let (Some(linkage), Some(link)) = (linkage, &mut staged.state.link) else { return Ok(refused("it is not linked")) };
     let (is_seed, gap) = (shipment.kind() == Kind::Seed, link.unseeded(&rows));
@@ -172,7 +172,7 @@ fn land<'a>(staged: &mut Staged, draft: &mut Draft<'a>, shipment: &'a Shipment, 
 /// `None` if the change's family has been deleted.
 fn stranded(draft: &Draft<'_>, change: &RowChange, stamp: Stamp, stable: Stamp) -> Result<Option<Stranded>, Error> {
     let Some(family) = draft.layout.family(change.family) else { return Ok(None) };
-    let stored = draft.db.get_pinned_cf(&family.handle(draft.db)?, keys::head(&change.row))?;
+    let stored = draft.view.db.get_pinned_cf(&family.handle(draft.view.db)?, keys::head(&change.row))?;
     let head = Packed::decode(stored.as_deref())?;
     let is_contested = head.entries.iter().any(|entry| entry.stamp > stable && entry.stamp.origin() != stamp.origin())
         || (head.spread.is_some() && head.last > stable);

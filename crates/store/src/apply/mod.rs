@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use rocksdb::{ReadOptions, WriteBatch};
+use rocksdb::{ReadOptions, WriteBatch, WriteOptions};
 use seiwal_model::record::Body;
 use seiwal_model::{Batch, Cursor, Ingest, Outcome, Record, Schema, Shard, ShardState, Stamp, envelope};
 
@@ -30,6 +30,7 @@ pub use self::logged::MOST_LEAD_MS;
 use self::writers::{Touched, Writers};
 use crate::layout::Layout;
 use crate::packed::Packed;
+use crate::read::{Tier, View};
 use crate::store::read_state;
 use crate::tidy::{Heat, Horizon, tidy};
 use crate::{Engine, Error, Store, keys};
@@ -72,11 +73,13 @@ pub struct Arrival<'a> {
     /// The message in those bytes, if its writer still has it.
     pub decoded: Option<&'a Record>,
     pub delivery: Option<&'a Delivery>,
+    /// [`Tier::Memory`] is for a batch without errands.
+    pub tier: Tier,
 }
 
 impl<'a> Arrival<'a> {
     pub fn new(position: u128, bytes: &'a Bytes) -> Self {
-        Self { position, bytes, time_ms: None, next_tick_ms: None, decoded: None, delivery: None }
+        Self { position, bytes, time_ms: None, next_tick_ms: None, decoded: None, delivery: None, tier: Tier::Disk }
     }
 }
 
@@ -95,6 +98,7 @@ struct Staged {
     batch: WriteBatch,
     writers: Touched,
     layout: Option<Layout>,
+    tier: Tier,
 }
 
 fn check_table(layout: &Layout, batch: &Batch) -> Result<(), String> {
@@ -132,7 +136,7 @@ impl Applier {
             return Ok(Effect::Void);
         }
         let cursor = Cursor { position: Some(position.into()), checksum: envelope::checksum(bytes), ..self.cursor() };
-        let mut staged = self.stage(cursor, bytes.len());
+        let mut staged = Staged { tier: arrival.tier, ..self.stage(cursor, bytes.len()) };
         staged.state.records += 1;
         let effect = match arrival.decoded {
             Some(record) => self.run(&mut staged, arrival, record)?,
@@ -195,7 +199,7 @@ impl Applier {
             let Some(family) = layout.family(family) else { continue };
             let mut batch = WriteBatch::default();
             tidy(
-                &self.store.db,
+                &View::latest(&self.store.db, Tier::Disk),
                 &mut batch,
                 family,
                 &row,
@@ -209,7 +213,8 @@ impl Applier {
 
     fn stage(&self, cursor: Cursor, bytes: usize) -> Staged {
         let state = ShardState { cursor: Some(cursor), ..self.state.clone() };
-        Staged { state, batch: WriteBatch::with_capacity_bytes(bytes + 256), writers: Touched::default(), layout: None }
+        let batch = WriteBatch::with_capacity_bytes(bytes + 256);
+        Staged { state, batch, writers: Touched::default(), layout: None, tier: Tier::Disk }
     }
 
     fn run(&mut self, staged: &mut Staged, arrival: Arrival<'_>, record: &Record) -> Result<Effect, Error> {
@@ -290,7 +295,7 @@ impl Applier {
         }
         let arena = bumpalo::Bump::new();
         let mut draft = Draft::new(&self.store.db, &layout, &arena, &staged.state, clock_ms);
-        draft.is_fenced = true;
+        (draft.is_fenced, draft.view.tier) = (true, staged.tier);
         draft.expect_rows(batch.mutations.len());
         let mut applied = Vec::with_capacity(batch.mutations.len());
         for mutation in &batch.mutations {
@@ -312,7 +317,7 @@ impl Applier {
         let (layout, previous) = (staged.layout.take(), self.store.shared.layout());
         links::stabilise(&mut staged, layout.as_ref().unwrap_or(&previous), &self.shard.rows());
         feeds::expire(&mut staged, layout.as_ref().unwrap_or(&previous).linkage());
-        let Staged { state, mut batch, mut writers, .. } = staged;
+        let Staged { state, mut batch, mut writers, tier, .. } = staged;
         self.writers.stage(&mut writers, &mut batch, Stamp(self.state.time), Stamp(state.time));
         batch.put(keys::STATE, envelope::seal(&state));
         let is_altered = layout.is_some();
@@ -322,7 +327,10 @@ impl Applier {
             // Before the write, so that no compaction sees the new shard time with the old rules.
             *self.store.shared.layout.write() = Arc::new(layout);
         }
-        if let Err(error) = self.store.db.write_without_wal(batch) {
+        let mut options = WriteOptions::default();
+        options.disable_wal(true);
+        options.set_no_slowdown(tier == Tier::Memory);
+        if let Err(error) = self.store.db.write_opt(batch, &options) {
             *self.store.shared.layout.write() = previous;
             return Err(error.into());
         }

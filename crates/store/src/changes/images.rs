@@ -9,7 +9,7 @@ use seiwal_model::{FedCell, Stamp};
 use super::{fed, size};
 use crate::history::Replay;
 use crate::layout::{Family, Layout};
-use crate::packed::Packed;
+use crate::packed::{Packed, Wanted};
 use crate::read::{View, walk};
 use crate::{Error, keys};
 
@@ -81,7 +81,7 @@ impl<'v> Imager<'v> {
             replay.fold(markers, &[], rules, now, &arena, &mut kept);
             stamped.extend(kept.iter().map(|marker| (marker.stamp, fed(family, marker, own))));
         }
-        walk(self.view, family, row, &head, &[], |qualifier, entries| {
+        walk(self.view, family, row, &head, &[], Wanted::All, |qualifier, entries| {
             let next = wanted.map(|all| all.get(all.partition_point(|column| *column.qualifier < *qualifier)));
             let is_wanted = next.is_none_or(|next| next.is_some_and(|column| column.qualifier == qualifier));
             if image.exists && !is_wanted {

@@ -117,7 +117,12 @@ impl Harness {
     pub(crate) fn append_bytes(&mut self, bytes: Bytes) -> Effect {
         let position = self.log.len() as u128;
         let arrival = Arrival { time_ms: Some(self.clock_ms), ..Arrival::new(position, &bytes) };
-        let effect = self.applier().apply(arrival).unwrap();
+        let is_plain = |batch: &Batch| batch.mutations.iter().all(|mutation| mutation.errand.is_none());
+        let may_hurry =
+            matches!(envelope::open(&bytes), Ok(Record { body: Some(Body::Batch(batch)), .. }) if is_plain(&batch));
+        let effect = by_tiers(|tier| {
+            self.applier().apply(Arrival { tier: if may_hurry { tier } else { Tier::Disk }, ..arrival })
+        });
         self.log.push((bytes, self.clock_ms, effect.clone()));
         effect
     }
@@ -179,7 +184,7 @@ impl Harness {
     }
 
     pub(crate) fn get(&self, row: &[u8], query: Query) -> Vec<Cell> {
-        cells(&self.store().get(row, query, self.clock_ms, Tier::Disk).unwrap()).collect()
+        cells(&by_tiers(|tier| self.store().get(row, query.clone(), self.clock_ms, tier))).collect()
     }
 
     /// The values of all versions in a row.
@@ -190,6 +195,14 @@ impl Harness {
 
     pub(crate) fn scan_all(&self) -> Vec<Cell> {
         drain(&mut self.store().scan(RowRange::ALL, Query::default(), None).unwrap(), Limits::NONE, self.clock_ms)
+    }
+}
+
+/// As a node does it.
+fn by_tiers<T>(mut work: impl FnMut(Tier) -> Result<T, seiwal_store::Error>) -> T {
+    match work(Tier::Memory) {
+        Err(seiwal_store::Error::NotInMemory) => work(Tier::Disk).unwrap(),
+        result => result.unwrap(),
     }
 }
 
@@ -216,7 +229,7 @@ impl Sink for Collector {
 /// Reads a scanner to its end.
 pub(crate) fn drain(scanner: &mut Scanner, limits: Limits, clock_ms: u64) -> Vec<Cell> {
     let mut collector = Collector::default();
-    while scanner.page(limits, clock_ms, &mut collector).unwrap() != End::Exhausted {}
+    while by_tiers(|tier| scanner.page(limits, clock_ms, tier, &mut collector)) != End::Exhausted {}
     assert_eq!(collector.unfinished, None);
     collector.cells
 }

@@ -7,4 +7,5 @@ mod links;
 mod outsiders;
 mod property;
 mod settings;
+mod shortcuts;
 mod split;

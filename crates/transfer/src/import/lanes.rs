@@ -79,8 +79,8 @@ impl Load {
         ensure!(!self.stop.load(Ordering::Relaxed), "interrupted");
         let (batch, sender) = &mut self.lanes[self.hasher.hash_one(row) as usize % LANES];
         fill(batch)?;
-        let cells = batch.end_record(row, self.place);
-        self.tally.cells += cells as u64;
+        let cells = batch.end_record(self.place);
+        self.tally.cells += u64::from(cells);
         *if cells == 0 { &mut self.tally.bare } else { &mut self.tally.records } += 1;
         if batch.is_full() {
             ensure!(sender.blocking_send(mem::take(batch)).is_ok(), "a write has failed");

@@ -104,7 +104,7 @@ impl<'f> Layout<'f> {
         let timestamp = self.timestamp.and_then(&field).filter(|text| !text.is_empty()).map(millis).transpose()?;
         let add = |batch: &mut Batch, family: &[u8], qualifier: &[u8], value: &[u8]| {
             Edit::check_size(&row, qualifier, value.len()).map_err(|problem| anyhow!(problem))?;
-            batch.add(family, qualifier, timestamp, value);
+            batch.add(&row, family, qualifier, timestamp, value);
             Ok(())
         };
         load.add(&row, |batch| match &self.form {

@@ -19,6 +19,7 @@ use super::Staged;
 use super::drafted::Drafted;
 use crate::layout::{Family, Layout};
 use crate::packed::Entry;
+use crate::read::{Tier, View};
 use crate::store::read_resume_point;
 use crate::tidy::{Heat, Horizon};
 use crate::{Db, Error, deltas, feed, keys};
@@ -49,7 +50,7 @@ fn invalid(reason: String) -> Failure {
 }
 
 pub(super) struct Draft<'a> {
-    pub(super) db: &'a Db,
+    pub(super) view: View<'a>,
     pub(super) layout: &'a Layout,
     /// Holds the values that are read or computed.
     arena: &'a Bump,
@@ -75,7 +76,7 @@ impl<'a> Draft<'a> {
     pub(super) fn new(db: &'a Db, layout: &'a Layout, arena: &'a Bump, state: &ShardState, clock_ms: u64) -> Self {
         let (rows, outcomes, resume_points) = Default::default();
         Self {
-            db,
+            view: View::latest(db, Tier::Disk),
             layout,
             arena,
             time: Stamp(state.time),
@@ -148,7 +149,7 @@ impl<'a> Draft<'a> {
         let Some(source) = &mutation.source else { return Ok(false) };
         let point = match self.resume_points.entry(&source.name) {
             Slot::Occupied(known) => *known.get(),
-            Slot::Vacant(slot) => *slot.insert(read_resume_point(self.db, &source.name)?),
+            Slot::Vacant(slot) => *slot.insert(read_resume_point(&self.view, &source.name)?),
         };
         Ok(source.offset < point)
     }
@@ -156,7 +157,12 @@ impl<'a> Draft<'a> {
     fn earlier_outcome(&self, key: Vec<u8>) -> Result<Option<Outcome>, Error> {
         let outcome = match self.outcomes.get(&key) {
             Some(outcome) => Some(outcome.clone()),
-            None => self.db.get_pinned(key)?.map(|value| Outcome::decode(&*value)).transpose()?,
+            None => self
+                .view
+                .db
+                .get_pinned_opt(key, &self.view.options())?
+                .map(|value| Outcome::decode(&*value))
+                .transpose()?,
         };
         Ok(outcome.filter(|outcome| !has_lapsed(outcome, self.time)))
     }
@@ -323,7 +329,7 @@ impl<'a> Draft<'a> {
             if self.is_fed {
                 entry.imports.extend(drafted.import(id, row));
             }
-            drafted.write(self.db, batch, family, row, at, heat)?;
+            drafted.write(&self.view, batch, family, row, at, heat)?;
         }
         if let Some(link) = state.link.as_mut().filter(|_| !entry.changes.is_empty()) {
             (link.written, link.changed) = (state.time, state.time);

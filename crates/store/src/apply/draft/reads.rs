@@ -10,8 +10,8 @@ use seiwal_model::{Condition, TimeRange};
 use super::{Draft, Failure, invalid};
 use crate::history::Replay;
 use crate::layout::Family;
-use crate::packed::{Entry, Packed};
-use crate::read::{Reader, Tier, View, walk};
+use crate::packed::{Entry, Packed, Wanted};
+use crate::read::{Reader, walk};
 use crate::{Error, keys};
 
 impl<'a> Draft<'a> {
@@ -37,8 +37,7 @@ impl<'a> Draft<'a> {
     fn get(&self, key: &[u8], query: Query) -> Result<Row, Error> {
         let (mut matcher, mut row) = (self.layout.matcher(query)?, Row::new(key));
         if matcher.begin_row(key, false)? {
-            let mut reader =
-                Reader { view: View::latest(self.db, Tier::Disk), now: self.time, replay: Replay::default() };
+            let mut reader = Reader { view: self.view, now: self.time, replay: Replay::default() };
             let enough = if matcher.filter().is_some_and(Filter::judges_whole_rows) { usize::MAX } else { 0 };
             for (selected, family) in self.layout.families.iter().enumerate() {
                 let from = matcher.begin_family(selected);
@@ -63,8 +62,9 @@ impl<'a> Draft<'a> {
     ) -> Result<Option<Entry<'a>>, Error> {
         let (time, mut newest) = (time.unwrap_or(TimeRange::ALL), None);
         let matters = |entry: &Entry<'_>| entry.column().is_none_or(|column| column == qualifier);
+        let wanted = if time.to == TimeRange::ALL.to { Wanted::Newest } else { Wanted::All };
         self.with_head(family, row, matters, |head| {
-            walk(&View::latest(self.db, Tier::Disk), family, row, head, qualifier, |found, own| {
+            walk(&self.view, family, row, head, qualifier, wanted, |found, own| {
                 if found == qualifier {
                     let (mut replay, arena) = (Replay::default(), Bump::new());
                     let own = replay.run(own, head.split().0, &family.rules, self.time, &arena);
@@ -88,7 +88,7 @@ impl<'a> Draft<'a> {
         matters: impl Fn(&Entry<'_>) -> bool,
         read: impl FnOnce(&Packed<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let stored = self.db.get_pinned_cf(&family.handle(self.db)?, keys::head(row))?;
+        let stored = self.view.get(family, &keys::head(row))?;
         let mut head = Packed::decode(stored.as_deref())?;
         let finished = self.rows.get(&(family.id, row)).into_iter().flat_map(|drafted| &drafted.own);
         let current = self.current.iter().filter(|(id, _)| *id == family.id).map(|(_, entry)| entry);
