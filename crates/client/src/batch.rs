@@ -77,9 +77,8 @@ impl Job {
     /// Marks a write, once, so that the server can recognise it.
     fn mark(&mut self, location: &Location, is_seiwal: bool) {
         let (Action::Write(write), None) = (&mut self.action, &self.ticket) else { return };
-        let ticket = self.ticket.insert(location.numbering.take(1));
         if is_seiwal {
-            write.parts[0].attributes.push(numbered(ticket.writer, ticket.first));
+            self.ticket = Some(location.numbering.take(1));
         } else {
             write
                 .parts
@@ -247,7 +246,13 @@ fn encode(server: &Server, jobs: &[Job], group: &Group<'_>, block: &mut Vec<u8>)
         match &jobs[job].action {
             Action::Get(get) => add(None, Some(get.clone())),
             Action::Write(write) => {
-                write.parts.iter().for_each(|part| add(Some(part.for_call(block)), None));
+                let mut number = jobs[job].ticket.as_ref().map(|ticket| numbered(ticket.writer, ticket.first));
+                for part in &write.parts {
+                    let mut part = part.for_call(block);
+                    part.attributes.reserve_exact(number.iter().len());
+                    part.attributes.extend(number.take());
+                    add(Some(part), None);
+                }
                 block.extend_from_slice(&write.cells);
                 (encoded.atomic, encoded.condition) = (Some(write.parts.len() > 1), write.conditions.first().cloned());
             }

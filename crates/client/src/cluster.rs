@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use prost::Message;
-use seiwal_tls::Dialer;
+use seiwal_tls::{Dialer, split_address};
 use seiwal_wire::cells::{KEY_VALUE_CODEC, TAGGED_CODEC};
 use seiwal_wire::frame::Payload;
 use seiwal_wire::pb;
@@ -232,11 +232,10 @@ impl Server {
             return Ok(connection.clone());
         }
         let Way { dialer, shortcut, codec, acts_for } = &*self.way;
-        // The port follows the last colon, whether or not an IPv6 address has brackets.
-        let (host, port) = self.address.rsplit_once(':').unwrap_or_default();
+        let (host, port) = split_address(&self.address)?;
         let socket = match shortcut.as_ref().filter(|to| to.address == self.address) {
             Some(shortcut) => (shortcut.dial)(),
-            None => Box::new(dialer.dial(host.trim_matches(['[', ']']), port.parse().unwrap_or(DEFAULT_PORT)).await?),
+            None => Box::new(dialer.dial(host, port).await?),
         };
         Ok(link.insert(Arc::new(Connection::open(socket, service, Some(codec), acts_for.clone()))).clone())
     }

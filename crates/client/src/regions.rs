@@ -50,7 +50,9 @@ pub(crate) struct Map(pub(crate) Vec<Arc<Location>>);
 
 impl Map {
     pub(crate) fn holding(&self, row: &[u8]) -> Result<&Arc<Location>, Failure> {
-        self.last_before(|start| start <= row).filter(|found| found.region.contains(row)).ok_or_else(hole)
+        self.last_before(|start| seiwal_model::reaches(row, start))
+            .filter(|found| found.region.contains(row))
+            .ok_or_else(hole)
     }
 
     /// The region with the rows just before `row`, or the last one if that is empty.

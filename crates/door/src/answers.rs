@@ -12,9 +12,16 @@ use crate::Caller;
 /// Whether a write's condition held or a get is sure to be current, and the cells to return.
 pub type Answer = (bool, Row);
 
-pub fn to_get(caller: Caller, get: &pb::Get, answer: &Answer) -> Payload {
+pub fn to_get(caller: Caller, get: &pb::Get, answer: Answer) -> Payload {
+    if let (true, row) = &answer
+        && caller.uses_cell_blocks
+        && !get.existence_only()
+    {
+        let row = pb::Row { cells_in_block: Some(row.len() as i32), ..pb::Row::default() };
+        return Payload::new(&pb::GetReply { row: Some(row) }, answer.1.into_block());
+    }
     let mut results = Results::new(caller.uses_cell_blocks);
-    let reply = pb::GetReply { row: Some(result(&mut results, get, answer)) };
+    let reply = pb::GetReply { row: Some(result(&mut results, get, &answer)) };
     Payload::new(&reply, results.into_block())
 }
 

@@ -88,7 +88,7 @@ impl Sink for Page {
     fn result(&mut self, row: &Row, cells: usize) {
         if self.results.bytes() == 0 {
             // Rows tend to be alike, and a block that grows is copied.
-            let (Limits { results, rows, bytes, .. }, size) = (self.limits, row.size_of_first(cells));
+            let (Limits { results, rows, bytes, .. }, size) = (self.limits, row.first(cells).len());
             let expected = (size + size / 8).saturating_mul(results.min(rows));
             self.results.reserve(expected.min(bytes.min(DEFAULT_REPLY_BYTES as usize) + 2 * size.min(bytes)));
         }

@@ -108,7 +108,7 @@ impl Gateway {
             true => self.get_meta(request, &get).await,
             false => read(&self.table(request, &region)?.reading, vec![self.get_of(&get)?]).await.remove(0),
         };
-        Ok(answers::to_get(request.caller, &get, &answer?))
+        Ok(answers::to_get(request.caller, &get, answer?))
     }
 
     pub(crate) async fn mutate(&self, request: &Request) -> Reply {

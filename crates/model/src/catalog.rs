@@ -91,7 +91,7 @@ impl Shard {
 
 impl Rows {
     pub fn contains(&self, row: &[u8]) -> bool {
-        *self.start <= *row && (self.end.is_empty() || *row < *self.end)
+        crate::is_within(row, &self.start, &self.end)
     }
 
     /// The rows that both have, if there are any.

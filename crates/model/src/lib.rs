@@ -48,3 +48,15 @@ pub fn printable(bytes: &[u8]) -> String {
 pub fn now_ms() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
+
+/// Whether `key` is `start` or later. It spares `memcmp` an empty slice, whose dangling pointer takes it a hundred cycles.
+#[inline]
+pub fn reaches(key: &[u8], start: &[u8]) -> bool {
+    start.is_empty() || start <= key
+}
+
+/// An empty `end` sets no limit.
+#[inline]
+pub fn is_within(key: &[u8], start: &[u8], end: &[u8]) -> bool {
+    reaches(key, start) && (end.is_empty() || key < end)
+}

@@ -23,6 +23,7 @@ impl Relation {
 impl TimeRange {
     pub const ALL: Self = Self { from: 0, to: i64::MAX };
 
+    #[inline]
     pub fn contains(self, timestamp: i64) -> bool {
         (self.from..self.to).contains(&timestamp)
     }

@@ -146,14 +146,14 @@ impl Pager {
                 continue;
             }
             let mut cells = (self.row.len() - usize::from(self.reading)).min(self.batch);
-            if self.row.size_of_first(cells) > cut_above {
-                cells = (1..cells).find(|&count| bytes + self.row.size_of_first(count) >= cut_above).unwrap_or(cells);
+            if self.row.first(cells).len() > cut_above {
+                cells = (1..cells).find(|&count| bytes + self.row.first(count).len() >= cut_above).unwrap_or(cells);
             }
             sink.result(&self.row, cells);
             let is_complete = cells == self.row.len();
             // Java puts a row together only if a piece that was cut for its size is the last of its page.
             let is_cut = !is_complete && cells != self.batch;
-            let bytes = if is_cut { usize::MAX } else { bytes + self.row.size_of_first(cells) };
+            let bytes = if is_cut { usize::MAX } else { bytes + self.row.first(cells).len() };
             self.taken = Taken { results: results + 1, rows: rows + usize::from(is_complete), bytes };
             self.row.skip(cells);
         }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::edit::Kind;
 use crate::filter::{Advance, Filter, Visit};
 use crate::row::{Cell, Row};
-use crate::{TimeRange, limits, printable};
+use crate::{TimeRange, limits, printable, reaches};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -161,22 +161,26 @@ impl Matcher {
     }
 
     /// The timestamps that are wanted of the family being read.
+    #[inline]
     pub fn time(&self) -> TimeRange {
         self.families[self.current].time
     }
 
     /// Whether only the newest version of a column can be returned, in the family being read.
+    #[inline]
     pub fn wants_only_newest(&self) -> bool {
         let Query { max_versions, filter, is_raw, .. } = &self.query;
         *max_versions == 1 && filter.is_none() && !is_raw && self.time().to == TimeRange::ALL.to
     }
 
     /// Whether no further row can match.
+    #[inline]
     pub fn is_done(&self) -> bool {
         self.filter().is_some_and(Filter::is_done)
     }
 
     /// Starts on a row, and says whether it is worth reading.
+    #[inline]
     pub fn begin_row(&mut self, key: &[u8], reversed: bool) -> Result<bool, Error> {
         let Some(filter) = &mut self.query.filter else { return Ok(true) };
         filter.reset();
@@ -184,6 +188,7 @@ impl Matcher {
     }
 
     /// Starts on one of [`families`](Self::families), and returns the first qualifier of use.
+    #[inline]
     pub fn begin_family(&mut self, selected: usize) -> Bytes {
         self.current = selected;
         self.passed = 0;
@@ -199,7 +204,7 @@ impl Matcher {
         versions: impl Iterator<Item = Version<'a>>,
         row: &mut Row,
     ) -> Result<Next, Error> {
-        if *qualifier < *self.floor {
+        if !reaches(qualifier, &self.floor) {
             return Ok(Next::Seek(self.floor.clone()));
         }
         let wanted = &self.families[self.current].qualifiers;
@@ -274,6 +279,7 @@ impl Matcher {
     }
 
     /// Ends a row, emptying it if the filter turns it down as a whole.
+    #[inline]
     pub fn end_row(&mut self, row: &mut Row) {
         if let Some(filter) = &mut self.query.filter {
             filter.trim_row(row);

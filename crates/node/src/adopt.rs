@@ -125,8 +125,8 @@ impl Workshop {
         let replicas = [me].into_iter().chain(shard.replicas.iter().copied().filter(|&node| node != me)).collect();
         let incarnation = incarnation_bytes(&*partition);
         let heir = Shard { id, incarnation, replicas, parent: shard.id, children: Vec::new(), ..shard.clone() };
-        let files =
-            fork(context, salvage.machine.fed.applier.store(), shard, &heir, cursor_at_end(&*partition).await?)?;
+        let end = cursor_at_end(&*partition).await?;
+        let files = fork(context, salvage.machine.fed.applier.store(), shard, &heir, Some(end))?;
         context.dir.install(id, &files)?;
         self.change(Action::Adopt(heir)).await
     }

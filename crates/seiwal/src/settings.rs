@@ -129,10 +129,10 @@ impl Flags {
             host: doors.host.clone(),
             port: doors.port,
             memory_bytes: memory(self.memory.or(file.memory))?,
-            flush_after: duration("flush-after", self.flush_after.or(file.flush_after), 300)?,
-            replace_after: duration("replace-after", self.replace_after.or(file.replace_after), 300)?,
-            scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60)?,
-            slow_after: duration("slow-after", self.slow_after.or(file.slow_after), 1)?,
+            flush_after: duration("flush-after", self.flush_after.or(file.flush_after), 300, 100)?,
+            replace_after: duration("replace-after", self.replace_after.or(file.replace_after), 300, 100)?,
+            scanner_lease: duration("scanner-lease", self.scanner_lease.or(file.scanner_lease), 60, 100)?,
+            slow_after: duration("slow-after", self.slow_after.or(file.slow_after), 1, 1)?,
         };
         let log = seiwal_log::Options { site: node.site.clone(), credentials: self.for_log.or(file.for_log) };
         Ok(Settings {
@@ -181,9 +181,9 @@ fn memory(text: Option<String>) -> Result<usize> {
         .as_u64() as usize)
 }
 
-fn duration(flag: &str, text: Option<String>, default_seconds: u64) -> Result<Duration> {
+fn duration(flag: &str, text: Option<String>, default_seconds: u64, least_ms: u64) -> Result<Duration> {
     let Some(text) = text else { return Ok(Duration::from_secs(default_seconds)) };
-    let least = Duration::from_millis(if flag == "slow-after" { 1 } else { 100 });
+    let least = Duration::from_millis(least_ms);
     let allowed = least..=Duration::from_secs(24 * 3600);
     let duration = humantime::parse_duration(&text).ok().filter(|duration| allowed.contains(duration));
     duration.with_context(|| format!("--{flag} takes a time from {least:?} to 24h, such as 30s, not '{text}'"))

@@ -47,6 +47,7 @@ fn plus(ms: i64, duration_ms: u64) -> i64 {
 }
 
 /// A column's live version, where it has only one entry and nothing can have touched that. Most need no more replay.
+#[inline]
 pub(crate) fn lone_version<'o, 'a>(
     own: &'o [Entry<'a>],
     family: &[Entry<'_>],

@@ -17,6 +17,8 @@ const HAS_RANK: u8 = 0x40;
 const SHORTCUT: u8 = 0x80;
 /// A value with no more entries than this has no shortcut.
 const FEW_ENTRIES: usize = 16;
+/// As many as fit the allocator's quickest blocks.
+const USUAL_ENTRIES: usize = 1024 / size_of::<Entry<'static>>();
 
 /// How much of a column a reader needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +78,7 @@ impl<'a> Packed<'a> {
 
     /// [`Wanted::Newest`] may leave out older versions, so nothing but lasting puts may be replayed with the result.
     pub(crate) fn decode_for(wanted: Wanted, value: Option<&'a [u8]>) -> Result<Self, Error> {
-        let mut packed = Self { entries: Vec::with_capacity(16), ..Self::default() };
+        let mut packed = Self { entries: Vec::with_capacity(USUAL_ENTRIES), ..Self::default() };
         value.map_or(Some(()), |value| packed.parse(value, wanted)).ok_or_else(malformed)?;
         Ok(packed)
     }
@@ -89,9 +91,9 @@ impl<'a> Packed<'a> {
     fn parse(&mut self, mut rest: &'a [u8], wanted: Wanted) -> Option<()> {
         let last = rest.try_get_u64().ok()?;
         self.last = self.last.max(Stamp(last));
-        self.whole = self.whole.max(Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?));
-        if let spread @ 1.. = decode_varint(&mut rest).ok()? {
-            (self.spread, self.counted) = (self.spread.max(Some(Stamp(spread))), decode_varint(&mut rest).ok()?);
+        self.whole = self.whole.max(Stamp(last.checked_sub(varint(&mut rest)?)?));
+        if let spread @ 1.. = varint(&mut rest)? {
+            (self.spread, self.counted) = (self.spread.max(Some(Stamp(spread))), varint(&mut rest)?);
         }
         if let [SHORTCUT, after @ ..] = rest {
             rest = after;
@@ -104,12 +106,12 @@ impl<'a> Packed<'a> {
             if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL | HAS_RANK) != 0 {
                 return None;
             }
-            let stamp = Stamp(last.checked_sub(decode_varint(&mut rest).ok()?)?);
-            let timestamp = if flags & HAS_TIMESTAMP == 0 { stamp.ms() } else { decode_varint(&mut rest).ok()? as i64 };
-            let ttl_ms = if flags & HAS_TTL == 0 { None } else { Some(decode_varint(&mut rest).ok()?) };
-            let rank = if flags & HAS_RANK == 0 { 0 } else { decode_varint(&mut rest).ok()?.try_into().ok()? };
+            let stamp = Stamp(last.checked_sub(varint(&mut rest)?)?);
+            let timestamp = if flags & HAS_TIMESTAMP == 0 { stamp.ms() } else { varint(&mut rest)? as i64 };
+            let ttl_ms = if flags & HAS_TTL == 0 { None } else { Some(varint(&mut rest)?) };
+            let rank = if flags & HAS_RANK == 0 { 0 } else { varint(&mut rest)?.try_into().ok()? };
             let mut field = || {
-                let length = decode_varint(&mut rest).ok()?;
+                let length = varint(&mut rest)?;
                 rest.split_off(..usize::try_from(length).ok()?)
             };
             let (qualifier, value) = (field()?, field()?);
@@ -190,11 +192,27 @@ impl<'a> Packed<'a> {
     }
 }
 
+#[inline(always)]
+fn varint(rest: &mut &[u8]) -> Option<u64> {
+    if let [small @ ..0x80, after @ ..] = *rest {
+        *rest = after;
+        return Some((*small).into());
+    }
+    let mut copy = *rest;
+    decode_varint(&mut copy).ok().inspect(|_| *rest = copy)
+}
+
+/// Neighbouring qualifiers tend to differ at their ends, which shows without a call to `memcmp`.
+#[inline]
+pub(crate) fn is_same(one: &[u8], other: &[u8]) -> bool {
+    one.last() == other.last() && (one.is_empty() || one == other)
+}
+
 fn malformed() -> Error {
     Error::Damaged("a packed row is malformed".to_owned())
 }
 
 /// Sorted entries of columns, one column at a time.
 pub(crate) fn by_column<'s, 'a>(entries: &'s [Entry<'a>]) -> impl Iterator<Item = &'s [Entry<'a>]> {
-    entries.chunk_by(|one, other| one.qualifier == other.qualifier)
+    entries.chunk_by(|one, other| is_same(one.qualifier, other.qualifier))
 }

@@ -6,15 +6,15 @@ use std::ops::ControlFlow;
 use bumpalo::Bump;
 use bytes::Bytes;
 use rocksdb::{DBPinnableSlice, DBRawIteratorWithThreadMode, ReadOptions, ReadTier, SnapshotWithThreadMode};
-use seiwal_model::Stamp;
 use seiwal_model::edit::Kind;
 use seiwal_model::query::{Matcher, Next, Query};
 use seiwal_model::row::Row;
+use seiwal_model::{Stamp, reaches};
 
 use crate::archive::Column;
 use crate::history::{Replay, lone_version};
 use crate::layout::{Family, Layout};
-use crate::packed::{Entry, Packed, Wanted};
+use crate::packed::{Entry, Packed, Wanted, is_same};
 use crate::{Db, Error, Store, keys};
 
 pub(crate) type Snapshot<'d> = SnapshotWithThreadMode<'d, Db>;
@@ -90,7 +90,8 @@ pub(crate) fn walk(
     wanted: Wanted,
     mut visit: impl FnMut(&[u8], &[Entry<'_>]) -> Result<Next, Error>,
 ) -> Result<(), Error> {
-    let count_before = |entries: &[Entry<'_>], from: &[u8]| entries.partition_point(|entry| entry.qualifier < from);
+    let count_before =
+        |entries: &[Entry<'_>], from: &[u8]| entries.partition_point(|entry| !reaches(entry.qualifier, from));
     let (markers, mut pending) = head.split();
     pending = &pending[count_before(pending, from)..];
     let mut stored = head.spread.map(|_| view.columns(family, row, from)).transpose()?;
@@ -103,7 +104,10 @@ pub(crate) fn walk(
             return Ok(());
         };
         let new;
-        (new, pending) = pending.split_at(pending.iter().take_while(|entry| entry.qualifier == qualifier).count());
+        // Unless the column is a stored one, the first is known to be of it.
+        let known = usize::from(column.is_none());
+        let count = known + pending[known..].iter().take_while(|entry| is_same(entry.qualifier, qualifier)).count();
+        (new, pending) = pending.split_at(count);
         let next = match column {
             Some((_, value)) => {
                 let (arena, column) = (Bump::new(), Column { view, family, row, qualifier, markers });

@@ -123,6 +123,13 @@ fn name_in(certificate: &CertificateDer<'_>) -> Option<String> {
 #[derive(Clone, Debug, Default)]
 pub struct Dialer(Option<Arc<ClientConfig>>);
 
+/// The port follows the last colon, whether or not an IPv6 address has brackets.
+pub fn split_address(address: &str) -> io::Result<(&str, u16)> {
+    let parts =
+        address.rsplit_once(':').and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)));
+    parts.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "an address is HOST:PORT"))
+}
+
 impl Dialer {
     /// With TLS, the server's certificate must be for `host`.
     pub async fn dial(&self, host: &str, port: u16) -> io::Result<Stream> {

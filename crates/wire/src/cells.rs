@@ -1,30 +1,13 @@
 //! Cells on the wire: in a block after the message, or inside it for a client that named no codec.
 
-use bytes::{Buf, BufMut, Bytes};
-use seiwal_model::edit::Kind;
-use seiwal_model::row::{Cell, Row};
+use bytes::{Buf, Bytes};
+use seiwal_model::row::{Cell, Row, TYPES, type_of};
 
 use crate::{Exception, pb};
 
 pub const KEY_VALUE_CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodec";
 /// The same, but a cell may end in tags.
 pub const TAGGED_CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodecWithTags";
-
-/// The byte that stands for each type of cell.
-const TYPES: [(Kind, u8); 5] = [
-    (Kind::Put, 4),
-    (Kind::DeleteVersion, 8),
-    (Kind::DeleteFamilyVersion, 10),
-    (Kind::DeleteColumn, 12),
-    (Kind::DeleteFamily, 14),
-];
-
-pub fn type_of(kind: Kind) -> u8 {
-    TYPES.iter().find(|pair| pair.0 == kind).unwrap_or(&TYPES[0]).1
-}
-
-/// The lengths of row and family, the timestamp and the type.
-const KEY_OVERHEAD: usize = 12;
 
 /// A cell within a block.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +45,7 @@ pub fn take(block: &mut Bytes, count: u32) -> Result<Bytes, Exception> {
     Ok(block.split_to(block.len() - rest.len()))
 }
 
+#[inline]
 fn take_cell<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = rest.try_get_u32().ok()?;
     rest.split_off(..length as usize)
@@ -78,6 +62,7 @@ pub fn read(mut block: &[u8]) -> impl Iterator<Item = Result<BlockCell<'_>, Exce
     })
 }
 
+#[inline]
 fn parse(mut rest: &[u8]) -> Option<BlockCell<'_>> {
     let (key_length, value_length) = (rest.try_get_u32().ok()?, rest.try_get_u32().ok()?);
     let mut key = rest.split_off(..key_length as usize)?;
@@ -93,21 +78,6 @@ fn parse(mut rest: &[u8]) -> Option<BlockCell<'_>> {
         return None;
     }
     Some(BlockCell { cell: Cell { row, family, qualifier, timestamp, kind, value }, tags: rest })
-}
-
-pub fn write(block: &mut Vec<u8>, cell: Cell<'_>) {
-    let key_length = cell.row.len() + cell.family.len() + cell.qualifier.len() + KEY_OVERHEAD;
-    for length in [8 + key_length + cell.value.len(), key_length, cell.value.len()] {
-        block.extend_from_slice(&(length as u32).to_be_bytes());
-    }
-    block.extend_from_slice(&(cell.row.len() as u16).to_be_bytes());
-    block.extend_from_slice(cell.row);
-    block.push(cell.family.len() as u8);
-    block.extend_from_slice(cell.family);
-    block.extend_from_slice(cell.qualifier);
-    block.put_i64(cell.timestamp);
-    block.push(type_of(cell.kind));
-    block.extend_from_slice(cell.value);
 }
 
 /// Collects the cells of a reply.
@@ -132,12 +102,11 @@ impl Results {
     }
 
     /// Adds the first `count` cells of `row`, and returns the message that stands for them.
+    #[inline]
     pub fn add(&mut self, row: &Row, count: usize) -> pb::Row {
-        let (cells, size) = (row.cells().take(count), row.size_of_first(count));
-        self.bytes += size;
-        let Some(block) = &mut self.block else { return inline(cells) };
-        block.reserve(size);
-        cells.for_each(|cell| write(block, cell));
+        self.bytes += row.first(count).len();
+        let Some(block) = &mut self.block else { return inline(row.cells().take(count)) };
+        block.extend_from_slice(row.first(count));
         pb::Row { cells_in_block: Some(count as i32), ..pb::Row::default() }
     }
 
@@ -161,6 +130,8 @@ pub fn inline<'a>(cells: impl Iterator<Item = Cell<'a>>) -> pb::Row {
 
 #[cfg(test)]
 mod tests {
+    use seiwal_model::edit::Kind;
+
     use super::*;
 
     #[test]
@@ -168,7 +139,7 @@ mod tests {
         let cell =
             Cell { row: b"row", family: b"f", qualifier: b"", timestamp: 7, kind: Kind::DeleteColumn, value: b"value" };
         let mut block = Vec::new();
-        write(&mut block, cell);
+        cell.write(&mut block);
         assert_eq!(read(&block).collect::<Vec<_>>(), [Ok(BlockCell { cell, tags: &[] })]);
         for length in 1..block.len() {
             assert!(read(&block[..length]).all(|cell| cell.is_err()));

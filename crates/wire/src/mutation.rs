@@ -131,7 +131,7 @@ impl pb::Mutation {
             for value in &family.values {
                 let timestamp = value.timestamp.or(self.timestamp).map_or(LATEST, |timestamp| timestamp as i64);
                 let (row, family, qualifier, value) = (self.row(), &family.name[..], value.qualifier(), value.value());
-                cells::write(block, Cell { row, family, qualifier, timestamp, kind: Kind::Put, value });
+                Cell { row, family, qualifier, timestamp, kind: Kind::Put, value }.write(block);
                 count += 1;
             }
         }

@@ -67,7 +67,7 @@ impl Region {
     }
 
     pub fn contains(&self, row: &[u8]) -> bool {
-        *self.start <= *row && (self.end.is_empty() || *row < *self.end)
+        seiwal_model::is_within(row, &self.start, &self.end)
     }
 
     /// Its full name and its encoded one. Java derives both from [`info`](Self::info), so the hash has to be HBase's.

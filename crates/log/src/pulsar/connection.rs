@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use seiwal_tls::{Dialer, Stream};
+use seiwal_tls::{Dialer, Stream, split_address};
 use tokio::io::{AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::AbortHandle;
@@ -17,7 +17,6 @@ use tokio::time::{sleep, timeout};
 use super::access::Access;
 use super::frame::{self, Body, Frame, pb};
 use crate::Error;
-use crate::sites::host_of;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_PERIOD: Duration = Duration::from_secs(1);
@@ -174,9 +173,9 @@ impl Drop for Member {
 
 async fn greet(access: &Access, route: &Route, token: Option<String>) -> io::Result<(Stream, Option<Body>)> {
     let Route { address, behind } = route;
-    let port = address.rsplit(':').next().and_then(|port| port.parse().ok()).ok_or(io::ErrorKind::InvalidInput)?;
+    let (host, port) = split_address(address)?;
     let dialer = access.tls.clone().map(Dialer::from).unwrap_or_default();
-    let mut socket = dialer.dial(host_of(address).trim_matches(['[', ']']), port).await?;
+    let mut socket = dialer.dial(host, port).await?;
     let hello = pb::Hello {
         client: concat!("seiwal-", env!("CARGO_PKG_VERSION")).to_owned(),
         protocol: Some(PROTOCOL),

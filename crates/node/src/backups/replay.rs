@@ -86,10 +86,8 @@ async fn start(context: &Arc<Context>, table: &Table, shard: &Shard, at_ms: u64)
     if !piece.applier.state().is_sealed {
         return Err(out_of_reach("its log was adopted"));
     }
-    let own = Cursor { incarnation: shard.incarnation.clone(), ..Cursor::default() };
-    let cursor = if shard.partition_rows.is_some() { piece.applier.cursor() } else { own };
     let (context, shard) = (context.clone(), shard.clone());
-    offload(move || fork(&context, piece.applier.store(), &parent, &shard, cursor)).await
+    offload(move || fork(&context, piece.applier.store(), &parent, &shard, None)).await
 }
 
 /// Applies the log up to its end, its seal or `late`. If a record turns out to be after `at_ms`, returns its position.

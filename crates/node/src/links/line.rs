@@ -84,9 +84,7 @@ impl Node {
     }
 
     async fn greet(&self, address: &str) -> Result<Line, String> {
-        let parsed =
-            address.rsplit_once(':').and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)));
-        let (host, port) = parsed.ok_or("an address is HOST:PORT")?;
+        let (host, port) = seiwal_tls::split_address(address).map_err(|error| error.to_string())?;
         let socket = self.context.world.connect(host, port).await.map_err(|error| error.to_string())?;
         let connection = Connection::new(socket, PEER_SERVICE, false);
         let line = Line { connection, address: address.to_owned(), greeting: MeetReply::default() };

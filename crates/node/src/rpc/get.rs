@@ -27,7 +27,7 @@ pub(super) async fn get(call: &Call<'_>) -> Reply {
         let route = call.node.routes.load().find(&request.region)?.clone();
         read(call, &route, &request.get).await?
     };
-    Ok(answers::to_get(call.caller, &request.get, &found))
+    Ok(answers::to_get(call.caller, &request.get, found))
 }
 
 pub(super) async fn read(call: &Call<'_>, route: &Route, get: &pb::Get) -> Result<Answer, Exception> {

@@ -54,7 +54,7 @@ pub(super) async fn multi(call: &Call<'_>) -> Reply {
         call,
         routes: &routes,
         nonce_group: request.nonce_group(),
-        answers: Vec::new(),
+        answers: Vec::with_capacity(shares.iter().map(Vec::len).sum()),
         tokens: Vec::new(),
         encoded_tokens: Vec::new(),
         redirects: HashMap::default(),
@@ -146,7 +146,10 @@ impl<'r> Batch<'r> {
         let route = route.at(&mutation.row);
         let place =
             self.queues.iter().rposition(|queue| Arc::ptr_eq(queue.placement, &route.placement)).unwrap_or_else(|| {
-                self.queues.push(Queue { placement: &route.placement, mutations: Vec::new(), origins: Vec::new() });
+                // Most batches are for one shard.
+                let room = if self.answers.is_empty() && self.written.is_none() { self.answers.capacity() } else { 0 };
+                let (mutations, origins) = (Vec::with_capacity(room), Vec::with_capacity(room));
+                self.queues.push(Queue { placement: &route.placement, mutations, origins });
                 self.queues.len() - 1
             });
         if let Some(written) = &mut self.written {

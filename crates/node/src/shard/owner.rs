@@ -201,7 +201,7 @@ impl Owner<'_> {
 
     async fn commit(&mut self, group: Group) {
         let mut replies = Vec::with_capacity(group.writes.len());
-        let mut mutations = Vec::new();
+        let mut mutations = Vec::with_capacity(group.writes.iter().map(|write| write.batch.mutations.len()).sum());
         for mut write in group.writes {
             let count = write.batch.mutations.len();
             mutations.append(&mut write.batch.mutations);
@@ -238,7 +238,8 @@ impl Owner<'_> {
         let room = self.follower.partition.max_record_bytes().saturating_sub(RECORD_OVERHEAD).max(1);
         let mut all = all.into_iter().map(|(mutation, bytes)| (mutation, bytes + MUTATION_OVERHEAD)).peekable();
         while let Some((first, mut size)) = all.next() {
-            let mut mutations = vec![first];
+            let mut mutations = Vec::with_capacity((1 + all.len()).min(1 + room / size));
+            mutations.push(first);
             while let Some((mutation, bytes)) = all.next_if(|(_, bytes)| size + bytes <= room) {
                 size += bytes;
                 mutations.push(mutation);

@@ -55,9 +55,7 @@ async fn seed(shard: &Shard, partition: &dyn Partition) -> Result<Scratch, Fault
     if (is_whole || is_shared)
         && let Some((parent, store)) = sealed_parent(shard).await
     {
-        let start = Cursor { incarnation: plan.entry.incarnation.clone(), ..Cursor::default() };
-        let cursor = store.state()?.cursor.filter(|_| is_shared).unwrap_or(start);
-        return offload(move || fork(&context, &store, &parent.entry, &plan.entry, cursor)).await;
+        return offload(move || fork(&context, &store, &parent.entry, &plan.entry, None)).await;
     }
     fetch(shard, partition, None).await
 }
@@ -75,14 +73,17 @@ async fn sealed_parent(shard: &Shard) -> Option<(Arc<Plan>, Arc<Store>)> {
     }
 }
 
-/// Files for `child`, which starts from its parent's `store` and follows its own log from `cursor`. Blocks.
+/// Files for `child`, which starts from its parent's `store`. Without a `cursor` it follows its log from the beginning,
+/// or a shared one from the parent's seal. Blocks.
 pub(crate) fn fork(
     context: &Context,
     store: &Store,
     parent: &seiwal_model::Shard,
     child: &seiwal_model::Shard,
-    cursor: Cursor,
+    cursor: Option<Cursor>,
 ) -> Result<Scratch, Fault> {
+    let start = Cursor { incarnation: child.incarnation.clone(), ..Cursor::default() };
+    let cursor = cursor.or(store.state()?.cursor.filter(|_| child.partition_rows.is_some())).unwrap_or(start);
     let files = context.dir.scratch();
     store.copy_to(files.path())?;
     Applier::open(&context.engine, files.path(), child)?.rebase(cursor, parent)?;

@@ -11,7 +11,7 @@ fn the_newest_of_many_versions_is_the_first_of_all() {
     for seed in 0..8 {
         let mut dice = fastrand::Rng::with_seed(seed);
         let ttl = if seed % 2 == 0 { "FOREVER" } else { "3" };
-        let mut table = Harness::new(vec![family(1, "f", &[("VERSIONS", "100"), ("TTL", ttl)])]);
+        let mut table = Harness::new(vec![family(1, "f", &[("VERSIONS", "100".to_owned()), ("TTL", ttl.to_owned())])]);
         for round in 0..400 {
             table.clock_ms += dice.u64(..100);
             let (now, is_odd) = (table.clock_ms as i64, round > 60 && dice.u8(..8) == 0);

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use prost::Message;
 use seiwal_client::{Cell, Outcome, Row};
 use seiwal_wire::level::TIMELINE;
-use seiwal_wire::{cells, pb};
+use seiwal_wire::pb;
 
 use crate::Door;
 use crate::fault::{Fault, Result};
@@ -105,7 +105,7 @@ fn result(Row { key, cells }: Row, is_stale: bool, is_partial: bool) -> RowResul
         value,
         timestamp: Some(timestamp),
         tags: None,
-        kind: Some(cells::type_of(seiwal_model::edit::Kind::Put) as i8),
+        kind: Some(seiwal_model::row::type_of(seiwal_model::edit::Kind::Put) as i8),
     };
     let row = (!cells.is_empty()).then_some(key);
     RowResult { row, cells: cells.into_iter().map(convert).collect(), is_stale, is_partial }

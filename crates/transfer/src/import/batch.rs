@@ -44,7 +44,7 @@ impl Batch {
     /// It is sent only if its record is [ended](Self::end_record).
     pub(super) fn add(&mut self, row: &[u8], family: &[u8], qualifier: &[u8], timestamp: Option<i64>, value: &[u8]) {
         let (timestamp, kind) = (timestamp.unwrap_or(LATEST), Kind::Put);
-        cells::write(&mut self.block, Cell { row, family, qualifier, timestamp, kind, value });
+        Cell { row, family, qualifier, timestamp, kind, value }.write(&mut self.block);
         self.added += 1;
     }
 

@@ -1,12 +1,13 @@
 //! Several batches in flight. A row's key decides its lane, and a lane sends one batch after another, so the records of
 //! one row take effect in the order of the files.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
+use foldhash::quality::RandomState;
 use futures_util::future::try_join_all;
 use indicatif::ProgressBar;
 use seiwal_client::{Error, Table};

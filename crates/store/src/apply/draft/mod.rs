@@ -18,7 +18,7 @@ use seiwal_model::{
 use super::Staged;
 use super::drafted::Drafted;
 use crate::layout::{Family, Layout};
-use crate::packed::Entry;
+use crate::packed::{Entry, is_same};
 use crate::read::{Tier, View};
 use crate::store::read_resume_point;
 use crate::tidy::{Heat, Horizon};
@@ -282,10 +282,11 @@ impl<'a> Draft<'a> {
             for (_, entry) in run {
                 // A put that the next overwrites in the same millisecond leaves no trace. This keeps a counter short.
                 let gist = |entry: &Entry<'a>| {
-                    let Entry { kind, timestamp, server_time, ttl_ms, rank, qualifier, .. } = *entry;
-                    (kind, timestamp, entry.stamp.ms(), server_time, ttl_ms, rank, qualifier)
+                    let Entry { kind, timestamp, server_time, ttl_ms, rank, .. } = *entry;
+                    (kind, timestamp, entry.stamp.ms(), server_time, ttl_ms, rank)
                 };
-                drafted.own.pop_if(|last| is_alone && entry.kind == Kind::Put && gist(last) == gist(entry));
+                let is_twin = |last: &Entry<'a>| is_same(last.qualifier, entry.qualifier) && gist(last) == gist(entry);
+                drafted.own.pop_if(|last| is_alone && entry.kind == Kind::Put && is_twin(last));
                 drafted.own.push(*entry);
             }
         }
