@@ -33,6 +33,11 @@ pub(crate) trait Machine {
     fn prepare(&mut self) -> impl Future<Output = Result<(), Fault>> + Send {
         async { Ok(()) }
     }
+
+    /// Whether it wants no more records, so that catching up ends short of the log's end.
+    fn has_ended(&self) -> bool {
+        false
+    }
 }
 
 /// A record on its way into the log, through as many attempts as it takes.
@@ -187,7 +192,7 @@ impl<M: Machine> Follower<M> {
                 (Tail { reader, ahead: VecDeque::new(), reached: self.position(), is_preparing: false }, last)
             }
         };
-        while tail.reached < last.max(known) {
+        while tail.reached < last.max(known) && !self.machine.has_ended() {
             if tail.ahead.is_empty() {
                 tail.ahead.push_back(next(&mut *tail.reader).await?);
             }

@@ -10,7 +10,7 @@ use seiwal_model::Stamp;
 use crate::history::Replay;
 use crate::layout::Family;
 use crate::packed::{Entry, Packed};
-use crate::read::View;
+use crate::read::{Tier, View};
 use crate::tidy::Horizon;
 use crate::{Error, keys};
 
@@ -47,6 +47,9 @@ impl Column<'_> {
     pub(crate) fn recall<'a>(&self, stored: &mut Packed<'a>, arena: &'a Bump) -> Result<Vec<Vec<u8>>, Error> {
         let mut pieces = Vec::new();
         if stored.spread.take().is_some() {
+            if self.view.tier == Tier::Memory {
+                return Err(Error::NotInMemory);
+            }
             stored.entries.clear();
             let mut iter = self.view.under(self.family, keys::archive(self.row, self.qualifier))?;
             while let Some((key, value)) = iter.item() {
@@ -72,6 +75,9 @@ impl Column<'_> {
         let (arena, handle) = (Bump::new(), self.family.handle(self.view.db)?);
         let key = keys::column(self.row, self.qualifier);
         let value = if is_spread { self.view.get(self.family, &key)? } else { None };
+        if value.as_ref().is_some_and(|value| value.len() > self.view.allowance()) {
+            return Err(Error::NotInMemory);
+        }
         let mut column = Packed::decode(value.as_deref())?;
         if self.is_overtaken(&column, new) || column.whole < at.stable {
             self.recall(&mut column, &arena)?.into_iter().for_each(|piece| batch.delete_cf(&handle, piece));

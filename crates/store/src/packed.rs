@@ -88,7 +88,14 @@ impl<'a> Packed<'a> {
         self.parse(value, Wanted::All).ok_or_else(malformed)
     }
 
-    fn parse(&mut self, mut rest: &'a [u8], wanted: Wanted) -> Option<()> {
+    /// How much of `value` there is to decode.
+    pub(crate) fn length_for(wanted: Wanted, value: &'a [u8]) -> usize {
+        Self::default().parse_header(value, wanted).map_or(0, |(_, entries)| entries.len())
+    }
+
+    /// Returns the value's own last stamp, and the entries that are wanted.
+    #[inline]
+    fn parse_header(&mut self, mut rest: &'a [u8], wanted: Wanted) -> Option<(u64, &'a [u8])> {
         let last = rest.try_get_u64().ok()?;
         self.last = self.last.max(Stamp(last));
         self.whole = self.whole.max(Stamp(last.checked_sub(varint(&mut rest)?)?));
@@ -102,6 +109,11 @@ impl<'a> Packed<'a> {
                 rest = &rest[rest.len().checked_sub(newest)?..];
             }
         }
+        Some((last, rest))
+    }
+
+    fn parse(&mut self, value: &'a [u8], wanted: Wanted) -> Option<()> {
+        let (last, mut rest) = self.parse_header(value, wanted)?;
         while let Ok(flags) = rest.try_get_u8() {
             if flags & !(KIND | SERVER_TIME | HAS_TIMESTAMP | HAS_TTL | HAS_RANK) != 0 {
                 return None;

@@ -20,8 +20,9 @@ use crate::{Db, Error, Store, keys};
 pub(crate) type Snapshot<'d> = SnapshotWithThreadMode<'d, Db>;
 pub(crate) type Iter<'d> = DBRawIteratorWithThreadMode<'d, Db>;
 
-/// How many columns of a spread row, or KiB of their versions, a read of [`Tier::Memory`] may visit.
-const MOST_QUICK_COLUMNS: usize = 256;
+/// How much a walk over columns or a scan's page may read in [`Tier::Memory`], and what each key counts for beside that.
+const MOST_QUICK_BYTES: usize = 256 << 10;
+pub(crate) const KEY_COST_BYTES: usize = 512;
 
 /// How far a read, or the applying of a record, may go for its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,11 @@ pub(crate) struct View<'d> {
 impl<'d> View<'d> {
     pub(crate) fn latest(db: &'d Db, tier: Tier) -> Self {
         Self { db, snapshot: None, tier }
+    }
+
+    /// How many bytes one piece of work may read.
+    pub(crate) fn allowance(&self) -> usize {
+        if self.tier == Tier::Memory { MOST_QUICK_BYTES } else { usize::MAX }
     }
 
     pub(crate) fn options(&self) -> ReadOptions {
@@ -96,7 +102,7 @@ pub(crate) fn walk(
     pending = &pending[count_before(pending, from)..];
     let mut stored = head.spread.map(|_| view.columns(family, row, from)).transpose()?;
     let prefix = if stored.is_some() { keys::column(row, &[]).len() } else { 0 };
-    let mut allowance = if view.tier == Tier::Memory { MOST_QUICK_COLUMNS } else { usize::MAX };
+    let mut allowance = view.allowance();
     loop {
         let column = stored.as_ref().and_then(Iter::item).map(|(key, value)| (&key[prefix..], value));
         let column = column.filter(|(qualifier, _)| pending.first().is_none_or(|next| *qualifier <= next.qualifier));
@@ -112,7 +118,7 @@ pub(crate) fn walk(
             Some((_, value)) => {
                 let (arena, column) = (Bump::new(), Column { view, family, row, qualifier, markers });
                 let wanted = if markers.is_empty() && new.iter().all(Entry::is_lasting) { wanted } else { Wanted::All };
-                let cost = if wanted == Wanted::All { 1 + value.len() / 1024 } else { 1 };
+                let cost = KEY_COST_BYTES + Packed::length_for(wanted, value);
                 allowance = allowance.checked_sub(cost).ok_or(Error::NotInMemory)?;
                 let mut own = Packed::decode_for(wanted, Some(value))?;
                 if column.is_overtaken(&own, new) {

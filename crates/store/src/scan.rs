@@ -11,14 +11,11 @@ use seiwal_model::row::Row;
 use crate::history::Replay;
 use crate::layout::Layout;
 use crate::packed::Packed;
-use crate::read::{Iter, Reader, Snapshot, Tier, View};
+use crate::read::{Iter, KEY_COST_BYTES, Reader, Snapshot, Tier, View};
 use crate::{Error, Store, keys};
 
 /// How much of a wide row is read at a time.
 const FILL_BYTES: usize = 256 << 10;
-/// How much a page of [`Tier::Memory`] may read, and what a row counts for beside its heads.
-const MOST_QUICK_BYTES: usize = 256 << 10;
-const ROW_COST_BYTES: usize = 512;
 
 self_cell::self_cell!(
     pub(crate) struct Pinned {
@@ -100,7 +97,7 @@ impl Scanner {
             heads.push(iter);
         }
         let reader = Reader { view, now: store.now(clock_ms), replay: Replay::default() };
-        let allowance = if tier == Tier::Memory { MOST_QUICK_BYTES } else { usize::MAX };
+        let allowance = view.allowance();
         self.pager.page(&mut Rows { reader, layout: &self.layout, heads, progress, allowance }, limits, sink)
     }
 
@@ -123,7 +120,7 @@ impl Source for Rows<'_> {
     type Error = Error;
 
     fn advance(&mut self, row: &mut Row, hint: Option<&[u8]>) -> Result<bool, Error> {
-        self.allowance = self.allowance.checked_sub(ROW_COST_BYTES).ok_or(Error::NotInMemory)?;
+        self.allowance = self.allowance.checked_sub(KEY_COST_BYTES).ok_or(Error::NotInMemory)?;
         let progress = &mut *self.progress;
         for iter in self.heads.iter_mut().filter(|iter| iter.key() == Some(&progress.current)) {
             if progress.reversed {

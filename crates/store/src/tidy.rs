@@ -31,6 +31,8 @@ pub(crate) fn is_oversized(head: &Packed<'_>) -> bool {
 pub(crate) struct Heat {
     hasher: foldhash::fast::FixedState,
     slots: Vec<Slot>,
+    /// The slots of rows whose tidying has yet to be written.
+    tidied: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,30 +46,31 @@ impl Heat {
     const SLOTS: usize = 2048;
 
     pub(crate) fn new() -> Self {
-        Self { hasher: foldhash::fast::FixedState::default(), slots: vec![Slot::default(); Self::SLOTS] }
+        Self {
+            hasher: foldhash::fast::FixedState::default(),
+            slots: vec![Slot::default(); Self::SLOTS],
+            tidied: Vec::new(),
+        }
     }
 
-    fn slot(&mut self, family: u32, row: &[u8]) -> &mut Slot {
+    /// Notes a write, and says whether the row is due for tidying. It stays so until [`cool`](Self::cool).
+    pub(crate) fn is_due_after(&mut self, family: u32, row: &[u8], operand: &Packed<'_>) -> bool {
         let hash = self.hasher.hash_one((family, row));
         let slot = &mut self.slots[hash as usize % Self::SLOTS];
         if slot.hash != hash {
             *slot = Slot { hash, ..Slot::default() };
         }
-        slot
-    }
-
-    /// Notes a write, and says whether the row is due for tidying.
-    pub(crate) fn is_due_after(&mut self, family: u32, row: &[u8], operand: &Packed<'_>) -> bool {
-        let slot = self.slot(family, row);
         slot.operands += 1;
         slot.bytes = slot.bytes.saturating_add(operand.size() as u32);
         let has_several = slot.operands > 1 || operand.entries.len() > 1;
-        slot.operands as usize >= MOST_OPERANDS || (has_several && slot.bytes as usize > MOST_HEAD_BYTES)
+        let is_due = slot.operands as usize >= MOST_OPERANDS || (has_several && slot.bytes as usize > MOST_HEAD_BYTES);
+        self.tidied.extend(is_due.then_some(hash as usize % Self::SLOTS));
+        is_due
     }
 
-    /// The row has been tidied.
-    pub(crate) fn cool(&mut self, family: u32, row: &[u8]) {
-        *self.slot(family, row) = Slot::default();
+    /// The rows that were due have been written.
+    pub(crate) fn cool(&mut self) {
+        self.tidied.drain(..).for_each(|slot| self.slots[slot] = Slot::default());
     }
 }
 

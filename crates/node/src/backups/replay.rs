@@ -101,11 +101,8 @@ async fn replay(
     let follow = async {
         let partition = context.log_of(shard).open(&context.config.shard_partition(shard.partition)).await?;
         let fed = Fed::new(applier, context, partition.clone());
-        let mut follower = Follower::new(partition, Replay { fed, at_ms, late, has_stopped: false });
-        match follower.catch_up().await {
-            Err(fault) if !follower.machine.has_stopped => Err(fault),
-            _ => Ok(follower.machine),
-        }
+        let mut follower = Follower::new(partition, Replay { fed, at_ms, late, has_ended: false });
+        follower.catch_up().await.map(|()| follower.machine)
     };
     match follow.await {
         Ok(Replay { fed, late, .. }) => Ok((Workpiece { applier: fed.applier, files }, late)),
@@ -118,8 +115,7 @@ struct Replay {
     fed: Fed,
     at_ms: u64,
     late: Option<Position>,
-    /// The fault that it has returned only ends the reading.
-    has_stopped: bool,
+    has_ended: bool,
 }
 
 impl Machine for Replay {
@@ -141,7 +137,11 @@ impl Machine for Replay {
             }
             self.late = Some(entry.position);
         }
-        self.has_stopped = true;
-        Err(Fault::Lasting(String::new()))
+        self.has_ended = true;
+        Ok(None)
+    }
+
+    fn has_ended(&self) -> bool {
+        self.has_ended
     }
 }

@@ -69,7 +69,7 @@ impl Drafted<'_> {
             }
             tidy::write(view, batch, family, row, Packed { last, ..head }, false, at)
         } else if heat.is_due_after(family.id, row, &operand) {
-            tidy(view, batch, family, row, &operand, at).map(|()| heat.cool(family.id, row))
+            tidy(view, batch, family, row, &operand, at)
         } else {
             batch.merge_cf(&handle, keys::head(row), operand.encode());
             Ok(())

@@ -337,6 +337,7 @@ impl Applier {
         self.store.time.store(state.time, Ordering::Relaxed);
         self.state = state;
         self.writers.commit(writers);
+        self.heat.cool();
         if is_altered && let Err(error) = self.drop_families(&previous) {
             tracing::warn!("the files of a deleted family stay until the next start: {error}");
         }

@@ -10,7 +10,7 @@ use crate::harness::{Harness, drain, edit, family, mutation};
 fn the_newest_of_many_versions_is_the_first_of_all() {
     for seed in 0..8 {
         let mut dice = fastrand::Rng::with_seed(seed);
-        let ttl = if seed % 2 == 0 { "FOREVER" } else { "3" };
+        let ttl = if seed % 2 == 0 { "2147483647" } else { "3" };
         let mut table = Harness::new(vec![family(1, "f", &[("VERSIONS", "100".to_owned()), ("TTL", ttl.to_owned())])]);
         for round in 0..400 {
             table.clock_ms += dice.u64(..100);
