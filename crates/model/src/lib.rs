@@ -49,7 +49,7 @@ pub fn now_ms() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
 
-/// Whether `key` is `start` or later. It spares `memcmp` an empty slice, whose dangling pointer takes it a hundred cycles.
+/// Whether `key` is `start` or later. It spares `memcmp` an empty slice, whose dangling pointer can make it slow.
 #[inline]
 pub fn reaches(key: &[u8], start: &[u8]) -> bool {
     start.is_empty() || start <= key
